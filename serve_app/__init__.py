@@ -1,0 +1,1 @@
+"""Headwater's client, requests and events. Nothing in this package imports Ray."""

@@ -1,0 +1,91 @@
+"""What a service yields: any number of other events, then exactly one `Done` or `Failed`."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+FinishReason = Literal["stop", "length", "content_filter", "tool_calls"]
+ErrorCode = Literal[
+    "invalid-request",
+    "unauthorized",
+    "forbidden",
+    "not-found",
+    "too-large",
+    "rate-limited",
+    "internal",
+    "provider",
+    "unavailable",
+    "timeout",
+    "cancelled",
+]
+
+
+class _Event(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class Started(_Event, frozen=True):
+    """Names the model that answers. It comes just before that model's first output."""
+
+    model: str
+
+
+class Text(_Event, frozen=True):
+    """The next piece of the answer."""
+
+    text: str
+
+
+class Reasoning(_Event, frozen=True):
+    """The next piece of the model's reasoning, which is no part of the answer."""
+
+    text: str
+
+
+class Progress(_Event, frozen=True):
+    """What the service is doing, in words for a person."""
+
+    message: str
+
+
+class Source(Struct, frozen=True, omit_defaults=True):
+    """A passage of a stored document."""
+
+    document_id: str
+    title: str
+    text: str
+    score: float
+    page: int | None = None
+
+
+class Sources(_Event, frozen=True):
+    """The passages that the model was given, best first."""
+
+    sources: tuple[Source, ...]
+
+
+class Result(_Event, frozen=True):
+    """A whole JSON value, from a call whose answer is not text."""
+
+    value: Any
+
+
+class Done(_Event, frozen=True):
+    """The stream is complete. A count that the provider did not report is None."""
+
+    finish_reason: FinishReason = "stop"
+    model: str | None = None
+    in_token: int | None = None
+    out_token: int | None = None
+
+
+class Failed(_Event, frozen=True):
+    """The stream broke off, and any text before this is incomplete."""
+
+    code: ErrorCode
+    message: str
+    retryable: bool = False
+
+
+Ending = Done | Failed
+Event = Started | Text | Reasoning | Progress | Sources | Result | Done | Failed

@@ -1,0 +1,76 @@
+"""What every service is: a call that streams events and ends exactly once."""
+
+import logging
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from serve_app.errors import HeadwaterError
+from serve_app.events import Done, Ending, Event, Failed, Reasoning, Result, Source, Sources, Text
+from serve_app.requests import Caller
+
+RequestT = TypeVar("RequestT")
+Stream = AsyncGenerator[Event, None]
+Service = Callable[[RequestT, Caller], Stream]
+
+logger = logging.getLogger(__name__)
+
+
+def ending_once(service: Service[RequestT]) -> Service[RequestT]:
+    """Lets a service raise: its callers see one ending, whatever it does."""
+
+    async def stream(request: RequestT, caller: Caller) -> Stream:
+        try:
+            async with aclosing(service(request, caller)) as events:
+                async for event in events:
+                    if isinstance(event, Ending):
+                        break
+                    yield event
+                else:
+                    raise RuntimeError("the service stopped without an ending")
+        except HeadwaterError as error:
+            event = error.event
+        except Exception:
+            logger.exception("request %s failed", caller.request_id)
+            event = Failed("internal", f"internal error; the log has request {caller.request_id}")
+        yield event
+
+    return stream
+
+
+@dataclass
+class Reply:
+    """A whole stream."""
+
+    text: str = ""
+    reasoning: str = ""
+    sources: tuple[Source, ...] = ()
+    result: Result | None = None
+    done: Done = field(default_factory=Done)
+
+    @property
+    def value(self) -> Any:
+        return self.result and self.result.value
+
+
+async def collect(stream: Stream) -> Reply:
+    """Reads a stream to its end. A failed one raises `HeadwaterError`."""
+    reply, text, reasoning = Reply(), [], []
+    async with aclosing(stream):
+        async for event in stream:
+            match event:
+                case Text():
+                    text.append(event.text)
+                case Reasoning():
+                    reasoning.append(event.text)
+                case Sources():
+                    reply.sources = event.sources
+                case Result():
+                    reply.result = event
+                case Done():
+                    reply.done = event
+                case Failed():
+                    raise HeadwaterError.of(event)
+    reply.text, reply.reasoning = "".join(text), "".join(reasoning)
+    return reply

@@ -1,0 +1,55 @@
+"""The services, and which of them each one calls."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from serve_app.config import Config
+from serve_app.requests import DocumentRagRequest, IngestRequest, LlmRequest, PromptRequest
+from serve_app.service import Service, ending_once
+
+Services = Mapping[str, Service[Any]]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    # Named, not imported, so that a replica loads only its own service's libraries.
+    module: str
+    request: Any
+    calls: tuple[str, ...] = ()
+
+
+# Each module has `open_service(config, *calls)`, an async context manager that gives the service.
+BLUEPRINTS = {
+    "llm": Blueprint("serve_app.llm.service", LlmRequest),
+    "prompt": Blueprint("serve_app.prompt.service", PromptRequest, ("llm",)),
+    "library": Blueprint("serve_app.knowledge.library", IngestRequest),
+    "document-rag": Blueprint("serve_app.knowledge.document_rag", DocumentRagRequest, ("prompt",)),
+}
+
+
+@asynccontextmanager
+async def open_one(name: str, config: Config, others: Services) -> AsyncIterator[Service[Any]]:
+    blueprint = BLUEPRINTS[name]
+    calls = [others[called] for called in blueprint.calls]
+    async with import_module(blueprint.module).open_service(config, *calls) as service:
+        yield ending_once(service)
+
+
+@asynccontextmanager
+async def in_process(config: Config, *names: str) -> AsyncIterator[Services]:
+    """The named services, or all, and those that they call, in this process and without Ray."""
+    services: dict[str, Service[Any]] = {}
+    async with AsyncExitStack() as stack:
+
+        async def add(name: str) -> None:
+            if name not in services:
+                for called in BLUEPRINTS[name].calls:
+                    await add(called)
+                services[name] = await stack.enter_async_context(open_one(name, config, services))
+
+        for name in names or BLUEPRINTS:
+            await add(name)
+        yield services
