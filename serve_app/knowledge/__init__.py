@@ -1,0 +1,1 @@
+"""Documents: reading them, storing their passages, and answering from them."""
