@@ -1,0 +1,66 @@
+"""Files from the Hugging Face hub. What is in its per-user cache is used without the network."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+import huggingface_hub
+from huggingface_hub import constants, errors
+
+from serve_app.errors import SetupError
+
+# The variable of this name is read at import, which another library may have done already.
+constants.HF_HUB_DISABLE_TELEMETRY = True
+
+
+def download(repo: str, patterns: list[str]) -> Path:
+    """The folder that holds every file of `repo` that matches one of the glob patterns."""
+    with _explained(repo):
+        with suppress(errors.CachedRepoTreeNotFoundError, errors.LocalEntryNotFoundError):
+            # Without the repo's listing, half a download would pass for a whole one.
+            huggingface_hub.get_cached_repo_tree(repo)
+            return _snapshot(repo, patterns, offline=True)
+        return _snapshot(repo, patterns, offline=False)
+
+
+def list_files(repo: str) -> list[str]:
+    with _explained(repo):
+        with suppress(errors.CachedRepoTreeNotFoundError):
+            return [file.path for file in huggingface_hub.get_cached_repo_tree(repo)]
+        return huggingface_hub.list_repo_files(repo)
+
+
+def _snapshot(repo: str, patterns: list[str], offline: bool) -> Path:
+    return Path(
+        huggingface_hub.snapshot_download(repo, allow_patterns=patterns, local_files_only=offline)
+    )
+
+
+@contextmanager
+def _explained(repo: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.HFValidationError:
+        raise SetupError(f"{repo!r} is not a hub name; write it as OWNER/REPO") from None
+    except (OSError, httpx2.HTTPError, RuntimeError) as error:  # Xet transfers raise the last
+        raise SetupError(f"cannot download {repo}: {_reason(error)}") from error
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
+        error = error.__cause__
+    match error:
+        case errors.GatedRepoError():
+            return f"it is gated; accept its terms at {constants.ENDPOINT} and set HF_TOKEN"
+        case errors.HfHubHTTPError() if error.response.status_code in (401, 403, 404):
+            return "the hub has no such model; check the name, or set HF_TOKEN if it is private"
+        case errors.HfHubHTTPError():
+            return f"the hub answered with status {error.response.status_code}; try again later"
+        case errors.OfflineModeIsEnabled():
+            return "it is not cached yet; unset HF_HUB_OFFLINE for the first download"
+        case httpx2.HTTPError():
+            return f"{constants.ENDPOINT} cannot be reached; connect once, for the first download"
+        case OSError(strerror=str(cause)):
+            return f"{cause} in {constants.HF_HUB_CACHE}; set HF_HOME to use another folder"
+    return f"{' '.join(str(error).split())}; try again"
