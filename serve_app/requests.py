@@ -3,7 +3,9 @@
 from typing import Annotated, Any, Literal, Self
 from uuid import uuid4
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from serve_app.errors import HeadwaterError, describe
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Query = Annotated[str, Field(pattern=r"\S", max_length=100_000)]
@@ -11,6 +13,14 @@ Query = Annotated[str, Field(pattern=r"\S", max_length=100_000)]
 
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def checked(cls, fields: object) -> Self:
+        """Raises HeadwaterError, which names each bad field."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise HeadwaterError("invalid-request", describe(error)) from None
 
 
 class Caller(Request):

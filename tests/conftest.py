@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from serve_app.config import Config
 from tests.support.provider import Provider
+from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -35,3 +36,9 @@ def provider(running_provider):
 @pytest.fixture
 def config(provider, tmp_path):
     return Config.checked(provider.settings() | {"data": str(tmp_path / "data")})
+
+
+@pytest.fixture
+def server(config):
+    with Server(config) as server:
+        yield server

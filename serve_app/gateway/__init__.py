@@ -1,0 +1,1 @@
+"""The HTTP and socket front of the services, as an ASGI application."""

@@ -1,0 +1,107 @@
+"""The gateway's routes, behind its access checks."""
+
+from collections.abc import Awaitable, Callable
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.routing import Route, Router, WebSocketRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocket
+
+from serve_app.config import Config
+from serve_app.errors import HeadwaterError
+from serve_app.gateway.access import Access, bearer
+from serve_app.gateway.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES, read_body, read_json
+from serve_app.gateway.responses import CallResponse, json_response
+from serve_app.gateway.socket import Multiplexer
+from serve_app.requests import IngestRequest
+from serve_app.trustgraph.replies import GatewayWriter, Writer, writer_for
+from serve_app.trustgraph.requests import Call, read_call, read_caller
+from serve_app.wiring import Services
+
+HEALTH_PATH = "/healthz"
+
+
+class Gateway:
+    def __init__(
+        self, config: Config, services: Services, down: Callable[[], Awaitable[list[str]]]
+    ) -> None:
+        """`down` names the services that cannot answer now."""
+        self._config = config
+        self._services = services
+        self._down = down
+        self._access = Access(config)
+        self._router = Router(
+            [
+                Route(HEALTH_PATH, self._health),
+                Route("/api/v1/documents", self._ingest, methods=["POST"]),
+                Route("/api/v1/{kind}", self._service, methods=["POST"]),
+                Route("/api/v1/flow/{flow}/service/{kind}", self._service, methods=["POST"]),
+                WebSocketRoute("/api/v1/socket", self._socket),
+            ],
+            redirect_slashes=False,
+            default=self._no_route,
+        )
+        self._app: ASGIApp = self._guarded
+        if self._access.origins:
+            self._app = CORSMiddleware(
+                self._guarded, self._access.origins, allow_methods=["*"], allow_headers=["*"]
+            )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._router if scope["type"] == "lifespan" else self._app
+        await app(scope, receive, send)
+
+    async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Every route passes here, so none can forget a check."""
+        connection = HTTPConnection(scope)
+        try:
+            # Probes come from anywhere, and the socket may get its token in a frame.
+            if scope["path"] != HEALTH_PATH:
+                self._access.check_site(connection)
+                if scope["type"] == "http":
+                    self._access.check_token(bearer(connection))
+            await self._router(scope, receive, send)
+        except HeadwaterError as error:
+            path = scope.get("path_params", {})
+            message = writer_for(path.get("kind", "")).failure(error.event)
+            await json_response(message, "flow" in path)(scope, receive, send)
+        except ClientDisconnect:
+            pass
+
+    async def _no_route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        raise HeadwaterError("not-found", f"there is nothing at {scope['path']}")
+
+    async def _health(self, request: Request) -> ASGIApp:
+        if down := await self._down():
+            raise HeadwaterError("unavailable", f"not ready: {', '.join(down)}", retryable=True)
+        return json_response({"status": "ok"})
+
+    async def _service(self, request: Request) -> ASGIApp:
+        kind, flow = request.path_params["kind"], request.path_params.get("flow")
+        body = read_json(await read_body(request, MAX_REQUEST_BYTES))
+        return self._respond(read_call(kind, body, flow), writer_for(kind), flow is not None)
+
+    async def _ingest(self, request: Request) -> ASGIApp:
+        query = request.query_params
+        fields = {
+            "document_id": query.get("id") or query.get("filename"),
+            "filename": query.get("filename") or query.get("id"),
+            "collection": query.get("collection") or "default",
+            "content": await read_body(request, MAX_UPLOAD_BYTES),
+        }
+        if not fields["filename"]:
+            raise HeadwaterError("invalid-request", "name the document: ?filename=notes.md")
+        caller = read_caller(query.get("workspace"), query.get("user"))
+        call = Call(
+            "library", IngestRequest.checked(fields), caller, query.get("streaming") == "true"
+        )
+        return self._respond(call, GatewayWriter())
+
+    def _respond(self, call: Call, writer: Writer, on_flow_path: bool = False) -> ASGIApp:
+        events = self._services[call.service](call.request, call.caller)
+        messages = writer.messages(events, call.streaming)
+        return CallResponse(messages, call.streaming, self._config.keep_alive, on_flow_path)
+
+    async def _socket(self, socket: WebSocket) -> None:
+        await Multiplexer(socket, self._services, self._access).run()

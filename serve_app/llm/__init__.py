@@ -1,0 +1,1 @@
+"""The LLM service and the adapters for providers."""

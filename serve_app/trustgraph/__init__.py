@@ -1,0 +1,1 @@
+"""TrustGraph's protocol, which is also Headwater's own, as a translation at the edge."""
