@@ -1,0 +1,1 @@
+"""The prompt service: named templates, filled in and sent to the model."""

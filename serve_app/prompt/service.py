@@ -1,0 +1,42 @@
+"""Fills in a template and asks the model."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+
+from serve_app.config import Config
+from serve_app.errors import HeadwaterError
+from serve_app.events import Result
+from serve_app.prompt.catalog import Catalog
+from serve_app.prompt.json_reply import value_of
+from serve_app.requests import Caller, LlmRequest, PromptRequest
+from serve_app.service import Service, Stream, collect
+
+
+@asynccontextmanager
+async def open_service(
+    config: Config, llm: Service[LlmRequest]
+) -> AsyncIterator[Service[PromptRequest]]:
+    catalog = await asyncio.to_thread(Catalog, config.data)
+
+    async def stream(request: PromptRequest, caller: Caller) -> Stream:
+        template = await catalog.find(caller.workspace, request.id)
+        system, prompt = await template.render(request.variables)
+        question = LlmRequest(
+            system=system, prompt=prompt, json_schema=template.schema, **request.model_settings()
+        )
+        if template.gives_json:
+            reply = await collect(llm(question, caller))
+            yield Result(await asyncio.to_thread(value_of, reply, template.validator))
+            yield reply.done
+        else:
+            async with aclosing(llm(question, caller)) as events:
+                async for event in events:
+                    yield event
+
+    try:
+        with suppress(HeadwaterError):  # it is logged, and each request tries again
+            await catalog.load(Caller().workspace)
+        yield stream
+    finally:
+        await catalog.close()
