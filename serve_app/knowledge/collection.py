@@ -1,0 +1,130 @@
+"""One collection: a LanceDB table with a row for each passage."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from lancedb import AsyncTable
+from lancedb.expr import Expr, col, lit
+from lancedb.index import FTS, BTree
+from lancedb.query import MatchQuery
+
+from serve_app.knowledge.documents import Document, Passage
+from serve_app.knowledge.embedding import Vectors
+
+_INDEXES: dict[str, BTree | FTS] = {
+    "document_id": BTree(),
+    # ICU finds the words of scripts that have no spaces.
+    "text": FTS(base_tokenizer="icu/split"),
+}
+_FOUND = ["key", "document_id", "title", "text", "page"]
+# Searches that began before a compaction still read the files that it replaced.
+_KEEP_OLD_FILES = timedelta(minutes=2)
+# Compaction rewrites only the files that are smaller than this, so its cost stays level.
+_ROWS_PER_FILE = 2048
+
+
+def schema(dimensions: int) -> pa.Schema:
+    # Without a primary key, two writers that add the same document would both succeed.
+    primary = {"lance-schema:unenforced-primary-key": "true"}
+    return pa.schema(
+        [
+            pa.field("key", pa.string(), nullable=False, metadata=primary),
+            ("document_id", pa.string()),
+            ("fingerprint", pa.string()),
+            ("title", pa.string()),
+            ("position", pa.int32()),
+            ("page", pa.int32()),
+            ("heading", pa.string()),
+            ("text", pa.string()),
+            ("vector", pa.list_(pa.float32(), dimensions)),
+        ]
+    )
+
+
+class Stored(NamedTuple):
+    fingerprint: str
+    passages: int
+
+
+class Collection:
+    def __init__(self, table: AsyncTable, uri: str) -> None:
+        self._table = table
+        self.uri = uri
+
+    async def is_empty(self) -> bool:
+        return not await self._table.count_rows()
+
+    async def stored(self, document_id: str) -> Stored | None:
+        query = self._table.query().where(_of_document(document_id)).select(["fingerprint"])
+        rows = await query.to_arrow()
+        return Stored(rows["fingerprint"][0].as_py(), len(rows)) if len(rows) else None
+
+    async def put(self, document: Document, passages: Sequence[Passage], vectors: Vectors) -> bool:
+        """Stores a document in one commit, and says whether that replaced an earlier one."""
+        rows = await asyncio.to_thread(_rows, document, passages, vectors)
+        merged = await (
+            self._table.merge_insert("key")
+            .when_matched_update_all()
+            .when_not_matched_insert_all()
+            .when_not_matched_by_source_delete(_of_document(document.id))
+            .execute(rows)
+        )
+        return bool(merged.num_updated_rows)
+
+    async def nearest(self, vector: Vectors, limit: int) -> pa.Table:
+        """Passages by meaning. `_distance` is 1 less the cosine."""
+        query = self._table.query().nearest_to(vector).distance_type("dot")
+        return await query.select([*_FOUND, "_distance"]).limit(limit).to_arrow()
+
+    async def matching(self, words: str, limit: int) -> pa.Table:
+        """Passages by keyword, with their vectors. `_score` is BM25."""
+        # Given as a plain string, a question in quotes would be read as a phrase.
+        match = MatchQuery(words, "text")  # type: ignore[call-arg]
+        query = self._table.query().nearest_to_text(match)
+        return await query.select([*_FOUND, "vector", "_score"]).limit(limit).to_arrow()
+
+    async def add_missing_indexes(self) -> None:
+        for column, index in _INDEXES.items():
+            if not await self._has_index(column):
+                try:
+                    await self._table.create_index(column, config=index, replace=False)
+                except RuntimeError:
+                    # Another writer may have been quicker.
+                    if not await self._has_index(column):
+                        raise
+
+    async def _has_index(self, column: str) -> bool:
+        return any(index.columns == [column] for index in await self._table.list_indices())
+
+    async def compact(self) -> None:
+        """Joins small files and indexes new rows. Searches find them before that, but slowly."""
+        await self._table.optimize(
+            cleanup_older_than=_KEEP_OLD_FILES,
+            compaction_options={"target_rows_per_fragment": _ROWS_PER_FILE},
+        )
+
+
+def _of_document(document_id: str) -> Expr:
+    return col("document_id") == lit(document_id)
+
+
+def _rows(document: Document, passages: Sequence[Passage], vectors: Vectors) -> pa.Table:
+    count, dimensions = vectors.shape
+    prefix = hashlib.sha256(document.id.encode()).hexdigest()[:32]
+    columns = {
+        "key": [f"{prefix}-{position}" for position in range(count)],
+        "document_id": pa.repeat(document.id, count),
+        "fingerprint": pa.repeat(document.fingerprint(), count),
+        "title": pa.repeat(document.title, count),
+        "position": np.arange(count),
+        "page": [passage.page for passage in passages],
+        "heading": [passage.heading for passage in passages],
+        "text": [passage.text for passage in passages],
+        "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), dimensions),
+    }
+    return pa.table(columns, schema=schema(dimensions))

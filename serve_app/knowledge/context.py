@@ -1,0 +1,57 @@
+"""Chooses the passages that fit in a model's window beside the question and the answer."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from serve_app.config import ModelConfig
+from serve_app.errors import HeadwaterError
+from serve_app.events import Source
+
+TEMPLATE_TOKENS = 200
+ANSWER_TOKENS = 1024
+# For what a template puts around each passage, such as its number.
+SEPARATOR_TOKENS = 8
+_LEAST_ROOM = 32
+_LETTER_PAIR = re.compile(r" ?[a-z]{1,2}")
+
+
+def estimate_tokens(text: str) -> int:
+    """A high guess for any tokenizer: one token for two small Latin letters, else one a byte.
+
+    Digits, punctuation and scripts that a model barely knows really do take a token a byte.
+    """
+    return len(_LETTER_PAIR.sub("x", text).encode())
+
+
+def room_for_passages(model: ModelConfig, query: str, max_tokens: int | None) -> int:
+    answer = max_tokens or min(ANSWER_TOKENS, model.window // 4)
+    question = estimate_tokens(query)
+    room = model.window - TEMPLATE_TOKENS - question - answer
+    if room < _LEAST_ROOM:
+        raise HeadwaterError(
+            "too-large",
+            f"the question (up to {question} tokens) and the answer ({answer}) leave no room for "
+            f"documents in the {model.window} tokens of {model.id}; shorten the question, lower "
+            "max_tokens or raise the model's context_window",
+        )
+    return room
+
+
+def fit(sources: Sequence[Source], room: int) -> tuple[Source, ...]:
+    """The best sources that fit whole. The very best is always there, cut short if it must be."""
+    chosen: list[Source] = []
+    for source in sources:
+        if not chosen:
+            source = replace(source, text=_start_of(source.text, room - SEPARATOR_TOKENS))
+        if (cost := estimate_tokens(source.text) + SEPARATOR_TOKENS) <= room:
+            chosen.append(source)
+            room -= cost
+    return tuple(chosen)
+
+
+def _start_of(text: str, tokens: int) -> str:
+    ends = range(1, len(text) + 1)
+    return text[: bisect_right(ends, tokens, key=lambda end: estimate_tokens(text[:end]))]

@@ -1,0 +1,37 @@
+"""A document, from what a reader finds in a file to the passages that are stored."""
+
+import hashlib
+
+import msgspec
+from msgspec import Struct
+
+
+class Section(Struct, frozen=True, omit_defaults=True):
+    """Text that no heading interrupts, with the headings above it, outermost first."""
+
+    text: str
+    headings: tuple[str, ...] = ()
+    page: int | None = None
+
+
+class Document(Struct, frozen=True, omit_defaults=True):
+    id: str
+    title: str
+    sections: tuple[Section, ...]
+
+    def fingerprint(self) -> str:
+        """Equal for two files that read the same, however each was saved."""
+        return hashlib.sha256(msgspec.msgpack.encode(self)).hexdigest()
+
+
+class Passage(Struct, frozen=True):
+    """A piece of one section. `heading` is a line that says where in the document it stands."""
+
+    heading: str
+    body: str
+    page: int | None = None
+
+    @property
+    def text(self) -> str:
+        """What is embedded, searched and shown to the model."""
+        return "\n".join(filter(None, (self.heading, self.body)))
