@@ -1,1 +1,43 @@
 """Headwater's client, requests and events. Nothing in this package imports Ray."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from serve_app.client import Client as Client
+    from serve_app.client import Unreachable as Unreachable
+    from serve_app.errors import HeadwaterError as HeadwaterError
+    from serve_app.events import Done as Done
+    from serve_app.events import Event as Event
+    from serve_app.events import Failed as Failed
+    from serve_app.events import Progress as Progress
+    from serve_app.events import Reasoning as Reasoning
+    from serve_app.events import Result as Result
+    from serve_app.events import Source as Source
+    from serve_app.events import Sources as Sources
+    from serve_app.events import Started as Started
+    from serve_app.events import Text as Text
+    from serve_app.requests import Caller as Caller
+    from serve_app.requests import DocumentRagRequest as DocumentRagRequest
+    from serve_app.requests import IngestRequest as IngestRequest
+    from serve_app.requests import LlmRequest as LlmRequest
+    from serve_app.requests import Message as Message
+    from serve_app.requests import PromptRequest as PromptRequest
+else:
+    # Each name is imported on first use: the command line cannot afford pydantic.
+    _EXPORTS = {
+        "client": "Client Unreachable",
+        "errors": "HeadwaterError",
+        "events": "Done Event Failed Progress Reasoning Result Source Sources Started Text",
+        "requests": "Caller DocumentRagRequest IngestRequest LlmRequest Message PromptRequest",
+    }
+    _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,73 @@
+"""`headwater llm`, `prompt` and `ask`."""
+
+from argparse import Namespace
+
+from serve_app.cli import stdin
+from serve_app.cli.display import show
+from serve_app.cli.terminal import InputError, Terminal
+from serve_app.client import Client
+from serve_app.client.calls import ModelOptions
+
+
+def llm(args: Namespace, terminal: Terminal) -> int:
+    client = Client(args.url)
+    system, given = _system_and_prompt(args)
+    text = stdin.text_or_input(given, "prompt")
+    if system == stdin.NAME:
+        system = stdin.text_or_input(system, "system text")
+    elif stdin.is_waiting():
+        text = f"{stdin.read_text()}\n\n{text}"
+    show(client.llm(text, system=system, **_model_options(args)), args, terminal)
+    if stdin.is_waiting():
+        raise InputError(
+            "the piped input came too late, so this answer ignores it; "
+            "to wait for it, run `headwater llm INSTRUCTION -`"
+        )
+    return 0
+
+
+def prompt(args: Namespace, terminal: Terminal) -> int:
+    client = Client(args.url)
+    show(client.prompt(args.id, _variables(args.variables), **_model_options(args)), args, terminal)
+    return 0
+
+
+def ask(args: Namespace, terminal: Terminal) -> int:
+    stream = Client(args.url).document_rag(
+        stdin.text_or_input(args.question, "question"),
+        collection=args.collection,
+        doc_limit=args.doc_limit,
+        **_model_options(args),
+    )
+    show(stream, args, terminal)
+    return 0
+
+
+def _model_options(args: Namespace) -> ModelOptions:
+    return {"model": args.model, "temperature": args.temperature, "max_tokens": args.max_tokens}
+
+
+def _system_and_prompt(args: Namespace) -> tuple[str | None, str | None]:
+    match args.texts:
+        case []:
+            return args.system, None
+        case [text]:
+            return args.system, text
+        case [system, text] if args.system is None:
+            return system, text
+    raise InputError("too many arguments: put the prompt in quotes, and give one system text")
+
+
+def _variables(pairs: list[str]) -> dict[str, str]:
+    variables = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise InputError(f"{pair!r} is not NAME=VALUE")
+        if name in variables:
+            raise InputError(f"the variable {name!r} is given twice")
+        variables[name] = value
+    piped = [name for name, value in variables.items() if value == stdin.NAME]
+    if piped:
+        variables |= dict.fromkeys(piped, stdin.read_text())
+    return variables

@@ -1,0 +1,100 @@
+"""The commands and their flags. Each names its handler as `module:function`, imported when run."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+
+class Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation in someone's script would break when a flag is added.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"headwater: {' '.join(message.split())}; see `{self.prog} --help`\n")
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    parser = Parser(
+        prog="headwater",
+        description="Stream answers from language models, prompt templates and documents.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (summary, handler, add_arguments) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command.set_defaults(handler=handler)
+        add_arguments(command)
+    if argv and argv[0] in COMMANDS and "--" not in argv:
+        # Lets flags stand between a command's other arguments. It mishandles `--`.
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv or ["--help"])
+
+
+def _up(command: Parser) -> None:
+    add = command.add_argument
+    add("--config", metavar="FILE", help="a YAML file of settings")
+    add("--host", help="the address to listen on (127.0.0.1); any other needs HEADWATER_TOKEN")
+    add("--port", type=int, help="the port to listen on (8088)")
+    add("--data", metavar="DIR_OR_URI", help="where documents and templates are kept")
+    add("--model", metavar="PROVIDER:NAME", help="the default model, such as openai:gpt-4.1")
+    add("--demo", action="store_true", help="load Headwater's own docs and answer one question")
+
+
+def _ingest(command: Parser) -> None:
+    command.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - (stdin)")
+    command.add_argument("--name", help="the file name and id of what is on stdin")
+    _collection(command)
+    _server(command)
+
+
+def _ask(command: Parser) -> None:
+    add = command.add_argument
+    add("question", nargs="?", metavar="QUESTION", help="read from stdin if left out or -")
+    add("-d", "--doc-limit", type=int, metavar="N", help="the most passages to retrieve")
+    _collection(command)
+    _answer(command)
+
+
+def _llm(command: Parser) -> None:
+    command.usage = "%(prog)s [options] [[SYSTEM] PROMPT]"
+    add = command.add_argument
+    add("texts", nargs="*", metavar="[SYSTEM] PROMPT", help="read from stdin if left out or -")
+    add("-s", "--system", metavar="TEXT", help="instructions for the model")
+    _answer(command)
+
+
+def _prompt(command: Parser) -> None:
+    add = command.add_argument
+    add("id", metavar="ID", help="the template, such as question")
+    add("variables", nargs="*", default=[], metavar="NAME=VALUE", help="NAME=- reads stdin")
+    _answer(command)
+
+
+def _collection(command: Parser) -> None:
+    command.add_argument(
+        "-C", "--collection", default="default", metavar="NAME", help="the collection (default)"
+    )
+
+
+def _server(command: Parser) -> None:
+    command.add_argument("-u", "--url", help="the server (HEADWATER_URL, or http://127.0.0.1:8088)")
+    command.epilog = "If the server needs a token, set HEADWATER_TOKEN."
+
+
+def _answer(command: Parser) -> None:
+    add = command.add_argument
+    add("-m", "--model", metavar="NAME", help="one of the server's models")
+    add("--temperature", type=float, metavar="T", help="0 gives the most predictable answer")
+    add("--max-tokens", type=int, metavar="N", help="the longest answer, in tokens")
+    add("--no-streaming", action="store_true", help="print the answer only once it is whole")
+    add("--show-usage", action="store_true", help="print the model and token counts to stderr")
+    _server(command)
+
+
+COMMANDS = {
+    "up": ("run the server", "up:up", _up),
+    "ingest": ("store files and folders in a collection", "ingest:ingest", _ingest),
+    "ask": ("answer a question from a collection", "answers:ask", _ask),
+    "llm": ("send a prompt to the model", "answers:llm", _llm),
+    "prompt": ("fill in a template and send it to the model", "answers:prompt", _prompt),
+}

@@ -1,0 +1,48 @@
+"""Piped input."""
+
+import select
+import sys
+
+from serve_app.cli.terminal import InputError
+
+NAME = "-"
+MAX_TEXT_BYTES = 16 * 2**20
+
+
+def read_bytes(limit: int) -> bytes:
+    """Reads one byte past the limit, so that the caller can tell."""
+    return sys.stdin.buffer.read(limit + 1) if sys.stdin else b""
+
+
+def read_text() -> str:
+    data = read_bytes(MAX_TEXT_BYTES)
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"stdin holds more than {MAX_TEXT_BYTES >> 20} MiB")
+    from serve_app.decoding import decode  # Slow to load, and most commands pipe nothing.
+
+    return decode(data).rstrip("\n") if data else ""
+
+
+def text_or_input(text: str | None, what: str) -> str:
+    """The argument; or stdin, if the argument names it or is left out of a pipeline."""
+    if text == NAME or (text is None and _is_redirected()):
+        text = read_text()
+    if not text or text.isspace():
+        raise InputError(f"no {what}: give it as an argument, or pipe it in")
+    return text
+
+
+def is_waiting() -> bool:
+    """Whether input is there to read. Parents often leave a pipe open that they never write to."""
+    if not _is_redirected():
+        return False
+    try:
+        if sys.stdin.seekable() and sys.stdin.buffer.tell():
+            return False  # A `while read` loop is partway through this file.
+        return bool(select.select([sys.stdin], [], [], 0)[0] and sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
+    except OSError:
+        return False  # Not open for reading, as under nohup.
+
+
+def _is_redirected() -> bool:
+    return sys.stdin is not None and not sys.stdin.isatty()

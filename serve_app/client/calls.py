@@ -1,0 +1,111 @@
+"""What can be asked of the server, written once for every way of sending it."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypedDict, TypeVar, Unpack
+from urllib.parse import urlencode
+
+from serve_app.client.endpoint import Endpoint
+from serve_app.errors import HeadwaterError
+
+MAX_DOCUMENT_BYTES = 100 * 2**20
+
+StreamT = TypeVar("StreamT")
+
+
+class ModelOptions(TypedDict, total=False):
+    """What is left out, or None, is the server's choice."""
+
+    model: str | None
+    temperature: float | None
+    max_tokens: int | None
+    stop: list[str] | None
+
+
+class Call(NamedTuple):
+    """A POST that is answered with server-sent events."""
+
+    url: str
+    headers: dict[str, str]
+    body: bytes
+
+
+class Calls(ABC, Generic[StreamT]):
+    def __init__(
+        self, url: str | None = None, *, token: str | None = None, timeout: float | None = 300
+    ) -> None:
+        """`url` and `token` default to `HEADWATER_URL` and `HEADWATER_TOKEN`.
+
+        `timeout` bounds the seconds of silence from the server, never the length of an answer.
+        """
+        self._endpoint = Endpoint(url, token)
+        self._timeout = timeout
+
+    @abstractmethod
+    def _stream(self, call: Call) -> StreamT: ...
+
+    def llm(
+        self,
+        prompt: str | None = None,
+        *,
+        system: str | None = None,
+        messages: Sequence[Mapping[str, str]] | None = None,
+        **options: Unpack[ModelOptions],
+    ) -> StreamT:
+        """The model's answer to a prompt, or to messages that each have `role` and `content`."""
+        turns = messages and [dict(message) for message in messages]
+        return self._ask("text-completion", system=system, prompt=prompt, messages=turns, **options)
+
+    def prompt(
+        self, id: str, variables: Mapping[str, Any] | None = None, **options: Unpack[ModelOptions]
+    ) -> StreamT:
+        """The model's answer to a template. A JSON template gives one `Result` and no `Text`."""
+        return self._ask("prompt", id=id, variables=dict(variables or {}), **options)
+
+    def document_rag(
+        self,
+        query: str,
+        *,
+        collection: str = "default",
+        doc_limit: int | None = None,
+        **options: Unpack[ModelOptions],
+    ) -> StreamT:
+        """An answer from a collection's documents, with its `Sources`."""
+        return self._ask(
+            "document-rag", query=query, collection=collection, doc_limit=doc_limit, **options
+        )
+
+    def ingest_stream(
+        self,
+        content: bytes,
+        filename: str,
+        *,
+        document_id: str | None = None,
+        collection: str = "default",
+    ) -> StreamT:
+        """Stores a file, with `Progress` and then a `Result`. The id defaults to `filename`."""
+        if len(content) > MAX_DOCUMENT_BYTES:
+            raise HeadwaterError("too-large", f"larger than {MAX_DOCUMENT_BYTES >> 20} MiB")
+        names = {"collection": collection, "id": document_id or filename, "filename": filename}
+        query = urlencode({key: _utf8(name) for key, name in names.items()})
+        return self._post(f"documents?{query}&streaming=true", "application/octet-stream", content)
+
+    def _ask(self, kind: str, **fields: Any) -> StreamT:
+        given = {name: value for name, value in fields.items() if value is not None}
+        try:
+            body = json.dumps(given | {"streaming": True}, ensure_ascii=False, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise HeadwaterError("invalid-request", f"the request is not JSON: {error}") from None
+        return self._post(kind, "application/json", _utf8(body))
+
+    def _post(self, path: str, content_type: str, body: bytes) -> StreamT:
+        headers = self._endpoint.headers | {"Content-Type": content_type}
+        return self._stream(Call(f"{self._endpoint.url}/api/v1/{path}", headers, body))
+
+
+def _utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise HeadwaterError("invalid-request", "a name or text is not valid UTF-8") from None
