@@ -1,0 +1,63 @@
+"""llama.cpp's server, on a loopback port that only this process has the key to."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+
+from serve_app.config import ModelConfig
+from serve_app.errors import SetupError
+from serve_app.local.files import fetch
+
+SLOTS = 4
+_ERRORS_ONLY = 1
+_BATCH_TOKENS = 64  # between batches, other streams get a token and a hang-up is noticed
+
+
+@asynccontextmanager
+async def serving(model: ModelConfig) -> AsyncIterator[tuple[str, str]]:
+    """Gives the base URL of a Chat Completions API, and its key."""
+    key = secrets.token_urlsafe(32)
+    # The server has no `close`: it stops when its last reference goes, and this is the only one.
+    running = [await asyncio.to_thread(_start, model, key)]
+    try:
+        address = running[0].listening_address
+        await _check_window(model, address, key)
+        yield f"{address}/v1", key
+    finally:
+        await asyncio.to_thread(running.clear)
+
+
+def _start(model: ModelConfig, key: str) -> Any:
+    import xllamacpp
+
+    params = xllamacpp.CommonParams()
+    params.model.path = str(fetch(model.name))
+    params.model_alias = {model.name}
+    params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [key]
+    params.ui = params.endpoint_slots = False
+    params.offline = True
+    params.verbosity = _ERRORS_ONLY
+    params.n_parallel, params.n_ctx, params.kv_unified = SLOTS, SLOTS * model.window, False
+    params.ctx_shift = False  # so an answer that fills the window ends there, with `length`
+    params.cache_ram_mib = 0  # else it keeps up to 8 GiB of past prompts
+    params.n_batch = params.n_ubatch = _BATCH_TOKENS
+    try:
+        return xllamacpp.Server(params)
+    except RuntimeError:
+        raise SetupError(
+            f"llama.cpp cannot load {params.model.path}; if it is incomplete, delete it and "
+            "download it again; if memory is short, lower context_window or name a smaller model"
+        ) from None
+
+
+async def _check_window(model: ModelConfig, address: str, key: str) -> None:
+    """llama.cpp quietly shrinks a slot to the length that the model was trained on."""
+    headers = {"authorization": f"Bearer {key}"}
+    async with aiohttp.request("GET", f"{address}/props", headers=headers) as response:
+        held = (await response.json())["default_generation_settings"]["n_ctx"]
+    if held < model.window:
+        raise SetupError(f"{model.id} holds {held} tokens; set its context_window to that or less")
