@@ -1,5 +1,6 @@
 """Piped input."""
 
+import re
 import select
 import sys
 
@@ -7,6 +8,7 @@ from serve_app.cli.terminal import InputError
 
 NAME = "-"
 MAX_TEXT_BYTES = 16 * 2**20
+_PLAIN_ASCII = re.compile(rb"[\t\n -~]*")
 
 
 def read_bytes(limit: int) -> bytes:
@@ -18,9 +20,11 @@ def read_text() -> str:
     data = read_bytes(MAX_TEXT_BYTES)
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"stdin holds more than {MAX_TEXT_BYTES >> 20} MiB")
-    from serve_app.decoding import decode  # Slow to load, and most commands pipe nothing.
+    if _PLAIN_ASCII.fullmatch(data):
+        return data.decode().rstrip("\n")
+    from serve_app.decoding import decode  # Loading it nearly doubles the command's start-up.
 
-    return decode(data).rstrip("\n") if data else ""
+    return decode(data).rstrip("\n")
 
 
 def text_or_input(text: str | None, what: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -12,7 +13,6 @@ from serve_app.events import (
     Done,
     ErrorCode,
     Event,
-    Failed,
     FinishReason,
     Progress,
     Reasoning,
@@ -36,6 +36,15 @@ _CODES: dict[int, ErrorCode] = {
 }
 
 
+class _Error(msgspec.Struct):
+    message: str
+    code: ErrorCode = "internal"
+    retryable: bool = False
+
+    def exception(self) -> HeadwaterError:
+        return HeadwaterError(self.code, self.message, self.retryable)
+
+
 class _Message(msgspec.Struct):
     response: str | None = None
     model: str | None = None
@@ -48,10 +57,7 @@ class _Message(msgspec.Struct):
     finish_reason: FinishReason | None = None
     in_token: int | None = None
     out_token: int | None = None
-    error: dict[str, Any] | None = None
-
-    def failure(self) -> HeadwaterError:
-        return HeadwaterError.of(msgspec.convert(self.error, Failed))
+    error: _Error | None = None
 
 
 _decode = msgspec.json.Decoder(_Message).decode
@@ -95,7 +101,7 @@ class Reader:
         elif message.response:
             yield Text(message.response)
         if message.error is not None:
-            raise message.failure()
+            raise message.error.exception()
         if message.end_of_stream:
             self.ended = True
             finish_reason = message.finish_reason or "stop"
@@ -115,9 +121,9 @@ def cut_off() -> HeadwaterError:
 
 def refusal(url: str, status: int, body: bytes) -> HeadwaterError:
     """The error for a reply that is not a stream."""
-    try:
-        return _decode(body).failure()
-    except (msgspec.DecodeError, ValueError):
-        code = _CODES.get(status, "internal")
-        message = f"{url} answered HTTP {status}, and not as a Headwater server does"
-        return HeadwaterError(code, message, code in ("rate-limited", "unavailable", "timeout"))
+    with suppress(msgspec.DecodeError, ValueError):
+        if error := _decode(body).error:
+            return error.exception()
+    code = _CODES.get(status, "internal")
+    message = f"{url} answered HTTP {status}, and not as a Headwater server does"
+    return HeadwaterError(code, message, code in ("rate-limited", "unavailable", "timeout"))

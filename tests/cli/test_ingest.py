@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from serve_app.cli.files import Selection
+
+
+@pytest.fixture
+def notes(tmp_path, monkeypatch):
+    for name in ("otters.md", "deep/BEAVERS.TXT", "photo.xyz", ".secret.md", ".git/log.txt"):
+        path = tmp_path / "notes" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{path.stem} live by rivers.")
+    monkeypatch.chdir(tmp_path / "notes")
+    return Path.cwd()
+
+
+def test_which_files_are_sent(notes):
+    os.mkfifo("pipe.md")
+    Path("loop").symlink_to(notes)
+    Path("same.md").symlink_to("otters.md")
+    found = Selection([".", "deep/../otters.md"])
+    assert list(found.files) == [str(notes / "otters.md"), str(notes / "deep/BEAVERS.TXT")]
+    assert (found.other_formats, found.linked_folders) == (2, [Path("loop")])
+    assert len(Selection([".secret.md", "photo.xyz", ".git"]).files) == 3
+    assert not Selection([""]).files
+
+
+def test_ingest_then_ask(run, notes, server, provider):
+    where = ("-u", server.url, "-C", "animals")
+    status, out, err = run("ingest", ".", *where)
+    assert (status, out) == (0, "Collection animals: 2 added\n")
+    assert "Skipped 1 file " in err
+    assert "[1/2] otters.md: added, 1 passage\n" in err
+
+    _, out, _ = run("ingest", notes, "-", "--name", "voles.txt", *where, piped=b"Voles dig.")
+    assert out == "Collection animals: 2 unchanged, 1 added\n"
+
+    status, out, err = run("ask", "-d", "1", *where, piped=b"Where do otters live?")
+    assert (status, out) == (0, "Hello, world\n")
+    assert err.startswith("\nSources:\n  [1] ") and err.endswith(f"({notes / 'otters.md'})\n")
+    assert "otters live by rivers" in provider.calls[0].prompt
+
+
+def test_a_failure_is_named_and_the_others_go_on(run, notes, server):
+    Path("binary.txt").write_bytes(bytes(range(256)))
+    status, out, err = run("ingest", "gone.md", "binary.txt", "otters.md", "-u", server.url)
+    assert (status, out) == (1, "Collection default: 2 failed, 1 added\n")
+    missing, binary, _ = err.splitlines()
+    assert missing == "headwater: gone.md: No such file or directory"
+    assert binary.startswith("headwater: binary.txt: ") and "not text" in binary
+
+
+@pytest.mark.parametrize(
+    ("paths", "cause"),
+    [(["otters.md", "deep"], "headwater up"), (["empty"], "nothing to ingest"), (["-"], "--name")],
+)
+def test_what_stops_every_file_is_one_line(run, notes, paths, cause):
+    Path("empty").mkdir()
+    status, out, err = run("ingest", *paths)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert cause in err
