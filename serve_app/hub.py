@@ -28,7 +28,9 @@ def list_files(repo: str) -> list[str]:
     with _explained(repo):
         with suppress(errors.CachedRepoTreeNotFoundError):
             return [file.path for file in huggingface_hub.get_cached_repo_tree(repo)]
-        return huggingface_hub.list_repo_files(repo)
+        # `list_repo_files` would retry for 23 seconds before saying that there is no network.
+        listing = huggingface_hub.model_info(repo, timeout=30).siblings
+        return [file.rfilename for file in listing or []]
 
 
 def _snapshot(repo: str, patterns: list[str], offline: bool) -> Path:

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -32,10 +33,12 @@ async def serving(model: ModelConfig) -> AsyncIterator[tuple[str, str]]:
 
 
 def _start(model: ModelConfig, key: str) -> Any:
+    import loky  # type: ignore[import-untyped]
     import xllamacpp
 
+    path = fetch(model.name)
     params = xllamacpp.CommonParams()
-    params.model.path = str(fetch(model.name))
+    params.model.path = str(path)
     params.model_alias = {model.name}
     params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [key]
     params.ui = params.endpoint_slots = False
@@ -45,13 +48,26 @@ def _start(model: ModelConfig, key: str) -> Any:
     params.ctx_shift = False  # so an answer that fills the window ends there, with `length`
     params.cache_ram_mib = 0  # else it keeps up to 8 GiB of past prompts
     params.n_batch = params.n_ubatch = _BATCH_TOKENS
+    # Its threads wait for each other, so one that shares a core with the server slows them all.
+    threads = max(1, loky.cpu_count(only_physical_cores=True) - 1)
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    # The constructor holds the GIL, so the slow part of loading is done before it, or left out.
+    params.warmup = False
+    _bring_into_page_cache(path)
     try:
         return xllamacpp.Server(params)
     except RuntimeError:
         raise SetupError(
-            f"llama.cpp cannot load {params.model.path}; if it is incomplete, delete it and "
+            f"llama.cpp cannot load {path}; if it is incomplete, delete it and "
             "download it again; if memory is short, lower context_window or name a smaller model"
         ) from None
+
+
+def _bring_into_page_cache(path: Path) -> None:
+    scratch = bytearray(2**22)
+    with path.open("rb", buffering=0) as file:
+        while file.readinto(scratch):
+            pass
 
 
 async def _check_window(model: ModelConfig, address: str, key: str) -> None:
