@@ -23,9 +23,9 @@ _INDEXES: dict[str, BTree | FTS] = {
 }
 _FOUND = ["key", "document_id", "title", "text", "page"]
 # Searches that began before a compaction still read the files that it replaced.
-_KEEP_OLD_FILES = timedelta(minutes=2)
+KEEP_OLD_FILES = timedelta(seconds=30)
 # Compaction rewrites only the files that are smaller than this, so its cost stays level.
-_ROWS_PER_FILE = 2048
+_ROWS_PER_FILE = 1024
 
 
 def schema(dimensions: int) -> pa.Schema:
@@ -52,6 +52,8 @@ class Stored(NamedTuple):
 
 
 class Collection:
+    """Reads the table as it was when found. Do not keep one: old versions are soon deleted."""
+
     def __init__(self, table: AsyncTable, uri: str) -> None:
         self._table = table
         self.uri = uri
@@ -95,6 +97,7 @@ class Collection:
                     await self._table.create_index(column, config=index, replace=False)
                 except RuntimeError:
                     # Another writer may have been quicker.
+                    await self._table.checkout_latest()  # type: ignore[no-untyped-call]
                     if not await self._has_index(column):
                         raise
 
@@ -103,8 +106,9 @@ class Collection:
 
     async def compact(self) -> None:
         """Joins small files and indexes new rows. Searches find them before that, but slowly."""
+        await self._table.checkout_latest()  # type: ignore[no-untyped-call]
         await self._table.optimize(
-            cleanup_older_than=_KEEP_OLD_FILES,
+            cleanup_older_than=KEEP_OLD_FILES,
             compaction_options={"target_rows_per_fragment": _ROWS_PER_FILE},
         )
 

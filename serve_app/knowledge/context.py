@@ -41,17 +41,24 @@ def room_for_passages(model: ModelConfig, query: str, max_tokens: int | None) ->
 
 
 def fit(sources: Sequence[Source], room: int) -> tuple[Source, ...]:
-    """The best sources that fit whole. The very best is always there, cut short if it must be."""
+    """The best sources that fit. Only one that is larger than the whole room is cut short."""
     chosen: list[Source] = []
+    left = room
     for source in sources:
-        if not chosen:
-            source = replace(source, text=_start_of(source.text, room - SEPARATOR_TOKENS))
-        if (cost := estimate_tokens(source.text) + SEPARATOR_TOKENS) <= room:
+        if _cost(source.text) > room and left >= _LEAST_ROOM:
+            source = replace(source, text=_start_of(source.text, left))
+        if (cost := _cost(source.text)) <= left:
             chosen.append(source)
-            room -= cost
+            left -= cost
     return tuple(chosen)
 
 
+def _cost(text: str) -> int:
+    return estimate_tokens(text) + SEPARATOR_TOKENS
+
+
 def _start_of(text: str, tokens: int) -> str:
-    ends = range(1, len(text) + 1)
-    return text[: bisect_right(ends, tokens, key=lambda end: estimate_tokens(text[:end]))]
+    end = bisect_right(range(1, len(text) + 1), tokens, key=lambda end: _cost(text[:end]))
+    # Half of a word or a number would misinform.
+    space = text.rfind(" ", end // 2, end + 1)
+    return text[: space if space > 0 else end]

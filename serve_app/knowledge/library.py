@@ -31,9 +31,9 @@ class Library:
 
     async def ingest(self, request: IngestRequest, caller: Caller) -> Stream:
         documents = await asyncio.to_thread(read, request)
-        existing = await self._store.find(caller.workspace, request.collection)
         outcomes = []
         for document in documents:
+            existing = await self._store.find(caller.workspace, request.collection)
             stored = await existing.stored(document.id) if existing else None
             if stored and stored.fingerprint == await asyncio.to_thread(document.fingerprint):
                 outcomes.append(_outcome(document, "unchanged", stored.passages))

@@ -10,9 +10,10 @@ from serve_app.knowledge.documents import Section
 
 # A longer one is a paragraph that happens to stand above a rule.
 LONGEST_HEADING = 200
+LINES_AT_ONCE = 2000
 
 _PARSER = MarkdownIt("commonmark").enable("table").disable("inline")
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(?=[\w-]+:).*?\n---[ \t]*(\n|\Z)", re.DOTALL)
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(?=[\w-]+:).*?\n---[ \t]*(?=\n|\Z)", re.DOTALL)
 
 
 class _Heading(NamedTuple):
@@ -24,8 +25,10 @@ class _Heading(NamedTuple):
 
 def outline(text: str) -> tuple[str, list[Section]]:
     """The title, which is "" if no first-level heading comes first, and the sections."""
-    headings = list(_headings(text))
     lines = text.split("\n")
+    # The dashes that close front matter would make a heading of its last lines.
+    front_matter = _FRONT_MATTER.match(text)
+    headings = list(_headings(lines, front_matter[0].count("\n") + 1 if front_matter else 0))
     end = _Heading(0, "", len(lines), len(lines))
     sections = []
     above: list[_Heading] = []
@@ -40,13 +43,20 @@ def outline(text: str) -> tuple[str, list[Section]]:
     return headings[0].text if headings and headings[0].level == 1 else "", sections
 
 
-def _headings(text: str) -> Iterator[_Heading]:
-    if front_matter := _FRONT_MATTER.match(text):
-        # Its closing dashes would make a heading of its last lines.
-        text = "\n" * front_matter[0].count("\n") + text[front_matter.end() :]
-    tokens = _PARSER.parse(text)
-    for index, token in enumerate(tokens):
-        if token.type == "heading_open" and token.level == 0 and token.map:
-            words = " ".join(tokens[index + 1].content.split())
-            if 0 < len(words) <= LONGEST_HEADING:
-                yield _Heading(int(token.tag[1]), words, *token.map)
+def _headings(lines: list[str], start: int) -> Iterator[_Heading]:
+    """Parses a stretch at a time, since the tokens of a whole file are many times its size."""
+    stretch = LINES_AT_ONCE
+    while start < len(lines):
+        tokens = _PARSER.parse("\n".join(lines[start : start + stretch]))
+        blocks = [(at, t.map) for at, t in enumerate(tokens) if t.level == 0 and t.map]
+        settled = stretch
+        if blocks and start + stretch < len(lines):
+            # The last block may go on, so the next stretch begins with it.
+            _, (settled, _) = blocks.pop()
+        for at, (first, after) in blocks:
+            if tokens[at].type == "heading_open":
+                words = " ".join(tokens[at + 1].content.split())
+                if 0 < len(words) <= LONGEST_HEADING:
+                    yield _Heading(int(tokens[at].tag[1]), words, start + first, start + after)
+        start += settled
+        stretch = LINES_AT_ONCE if settled else stretch * 4

@@ -1,7 +1,5 @@
 """Finds a workspace's collections under `data`, and refuses those that it would misread."""
 
-from datetime import timedelta
-
 import lancedb
 
 from serve_app.config import Config
@@ -77,6 +75,4 @@ class Store:
         return f"{workspace_uri(self._data, workspace)}/collections"
 
     async def _connect(self, workspace: str) -> lancedb.AsyncConnection:
-        return await lancedb.connect_async(
-            self._folder(workspace), session=self._caches, read_consistency_interval=timedelta(0)
-        )
+        return await lancedb.connect_async(self._folder(workspace), session=self._caches)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from serve_app.knowledge.collection import Collection
+from serve_app.knowledge.collection import KEEP_OLD_FILES, Collection
 from serve_app.knowledge.store import Store
 
 WRITES_PER_COMPACTION = 32
@@ -34,19 +34,24 @@ class Writer:
             self._plan_compaction(collection)
 
     def _plan_compaction(self, collection: Collection) -> None:
-        uri = collection.uri
-        if timer := self._timers.pop(uri, None):
-            timer.cancel()
-        self._writes[uri] += 1
-        if self._writes[uri] >= WRITES_PER_COMPACTION:
+        self._writes[collection.uri] += 1
+        if self._writes[collection.uri] >= WRITES_PER_COMPACTION:
             self._start_compaction(collection)
         else:
-            loop = asyncio.get_running_loop()
-            self._timers[uri] = loop.call_later(QUIET_SECONDS, self._start_compaction, collection)
+            self._compact_after(QUIET_SECONDS, collection)
+
+    def _compact_after(self, seconds: float, collection: Collection) -> None:
+        if timer := self._timers.get(collection.uri):
+            timer.cancel()
+        loop = asyncio.get_running_loop()
+        self._timers[collection.uri] = loop.call_later(seconds, self._start_compaction, collection)
 
     def _start_compaction(self, collection: Collection) -> None:
-        self._timers.pop(collection.uri, None)
-        del self._writes[collection.uri]
+        if self._writes.pop(collection.uri, 0):
+            # The files that this one replaces can only be deleted by a later one.
+            self._compact_after(2 * KEEP_OLD_FILES.total_seconds(), collection)
+        else:
+            del self._timers[collection.uri]
         task = asyncio.create_task(self._compact(collection))
         self._compactions.add(task)
         task.add_done_callback(self._compactions.discard)

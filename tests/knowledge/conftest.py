@@ -1,0 +1,43 @@
+import pytest
+
+from serve_app.config import EmbeddingConfig
+from serve_app.knowledge.embedding import open_embedder
+from serve_app.knowledge.retrieval import open_retriever
+from serve_app.requests import Caller, IngestRequest
+from serve_app.service import collect
+from serve_app.wiring import in_process
+
+
+@pytest.fixture
+async def embedder():
+    async with open_embedder(EmbeddingConfig()) as embedder:
+        yield embedder
+
+
+@pytest.fixture
+async def library(config):
+    async with in_process(config, "library") as services:
+        yield services["library"]
+
+
+@pytest.fixture
+def ingest(library):
+    async def ingest(name, content, collection="default", workspace="default"):
+        request = IngestRequest(
+            document_id=name, filename=name, content=content, collection=collection
+        )
+        reply = await collect(library(request, Caller(workspace=workspace)))
+        [outcome] = reply.value["documents"]
+        return outcome
+
+    return ingest
+
+
+@pytest.fixture
+async def search(config):
+    async with open_retriever(config) as retriever:
+
+        def search(query, collection="default", workspace="default", limit=1000):
+            return retriever.search(workspace, collection, query, limit)
+
+        yield search
