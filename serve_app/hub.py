@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import httpx2
 import huggingface_hub
 from huggingface_hub import constants, errors
+from tqdm.auto import tqdm
 
 from serve_app.errors import SetupError
 
@@ -21,6 +24,10 @@ def download(repo: str, patterns: list[str]) -> Path:
             # Without the repo's listing, half a download would pass for a whole one.
             huggingface_hub.get_cached_repo_tree(repo)
             return _snapshot(repo, patterns, offline=True)
+        # File by file, for one plain bar each. The snapshot then only records the listing.
+        for file in list_files(repo):
+            if any(fnmatchcase(file, pattern) for pattern in patterns):
+                huggingface_hub.hf_hub_download(repo, file, tqdm_class=tqdm)
         return _snapshot(repo, patterns, offline=False)
 
 
@@ -34,9 +41,16 @@ def list_files(repo: str) -> list[str]:
 
 
 def _snapshot(repo: str, patterns: list[str], offline: bool) -> Path:
-    return Path(
-        huggingface_hub.snapshot_download(repo, allow_patterns=patterns, local_files_only=offline)
+    folder = huggingface_hub.snapshot_download(
+        repo, allow_patterns=patterns, local_files_only=offline, tqdm_class=_NoBar
     )
+    return Path(folder)
+
+
+class _NoBar(tqdm):  # type: ignore[type-arg]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs["disable"] = True
+        super().__init__(*args, **kwargs)
 
 
 @contextmanager

@@ -53,7 +53,7 @@ class Template:
 
         self._filename = filename
         self._system = _Part(filename, settings.system, lines.get("system", 1))
-        self._prompt = _Part(filename, body, text.count("\n") - body.count("\n") + 1)
+        self._prompt = _Part(filename, body.rstrip(), text.count("\n") - body.count("\n") + 1)
 
     async def render(self, variables: Mapping[str, Any]) -> tuple[str, str]:
         """The system text and the prompt."""

@@ -68,7 +68,7 @@ class Hub(ThreadingHTTPServer):
     @property
     def downloads(self):
         files = [path for verb, path in self.requests if verb == "GET" and "/resolve/" in path]
-        return sorted(path.partition(f"{COMMIT}/")[2] for path in files)
+        return sorted(path.split("/", 5)[5] for path in files)
 
     def start_fetch(self, *names):
         variables = {

@@ -24,7 +24,7 @@ async def render(source, **variables):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 async def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
-    source = "\n--- \nsystem: Réponds à {{ who }}\n---\nUn café\n---\n“{{ who }}”\n"
+    source = "\n--- \nsystem: Réponds à {{ who }}\n---\nUn café\n---\n“{{ who }}”\n \n"
     saved = Template("t.jinja", source.replace("\n", newline).encode(encoding))
     assert await saved.render({"who": "Zoë"}) == ("Réponds à Zoë", "Un café\n---\n“Zoë”")
 
