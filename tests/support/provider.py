@@ -73,7 +73,7 @@ class Provider:
         }
 
     async def complete(self, request):
-        call = Call(await request.json(), dict(request.headers))
+        call = Call(await request.json(), request.headers)
         self.calls.append(call)
         try:
             script = self.script(call) if callable(self.script) else self.script

@@ -1,0 +1,1 @@
+"""Measures Headwater beside other gateways. See docs/performance.md."""

@@ -1,0 +1,101 @@
+"""The Ray Serve shells: one for any service, and one for the gateway."""
+
+import asyncio
+import resource
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import AsyncExitStack, aclosing, suppress
+from typing import Any
+
+import ray
+from pydantic import TypeAdapter, ValidationError
+from ray.serve.handle import DeploymentHandle
+from starlette.types import ASGIApp
+
+from deployments.trunk import Link, Sender
+from serve_app.config import Config
+from serve_app.errors import describe
+from serve_app.events import Failed
+from serve_app.gateway.app import Gateway
+from serve_app.gateway.listener import bind, listening
+from serve_app.requests import Caller
+from serve_app.service import Stream
+from serve_app.wiring import BLUEPRINTS, open_one
+
+Handles = Mapping[str, DeploymentHandle[Any]]
+
+DRAIN_SECONDS = 600
+HEALTH_SECONDS = 2
+MAX_OPEN_FILES = 65536
+
+
+class _Replica:
+    def _connect(self, handles: Handles) -> dict[str, Link]:
+        self._handles = handles
+        self._resources = AsyncExitStack()
+        _allow_many_sockets()
+        return {name: Link(handle) for name, handle in handles.items()}
+
+    async def down(self) -> list[str]:
+        """The services behind this one that do not answer now."""
+
+        async def ask(name: str) -> list[str]:
+            response: Any = self._handles[name].down.remote()
+            try:
+                async with asyncio.timeout(HEALTH_SECONDS):
+                    return list(await response)
+            except Exception:
+                response.cancel()
+                return [name]
+
+        answers = await asyncio.gather(*map(ask, self._handles))
+        return sorted({name for answer in answers for name in answer})
+
+    async def __del__(self) -> None:
+        await self._resources.aclose()
+
+
+class ServiceReplica(_Replica):
+    async def __init__(self, name: str, config: Config, handles: Handles) -> None:  # type: ignore[misc]
+        links = self._connect(handles)
+        self._service = await self._resources.enter_async_context(open_one(name, config, links))
+        self._request = TypeAdapter(BLUEPRINTS[name].request)
+        self._sender = Sender(ray.get_runtime_context().get_actor_name() or "")
+
+    async def __call__(self, request: object, caller: Caller | None = None) -> Stream:
+        """The plain streaming handle. It takes the service's request, or a dict of its fields."""
+        try:
+            checked = self._request.validate_python(request)
+        except ValidationError as error:
+            yield Failed("invalid-request", describe(error))
+            return
+        async with aclosing(self._service(checked, caller or Caller())) as events:
+            async for event in events:
+                yield event
+
+    async def carry(
+        self, link: str, number: int, request: object, caller: Caller
+    ) -> AsyncGenerator[object, None]:
+        return self._sender.carry(link, number, self._service(request, caller))
+
+
+class GatewayReplica(_Replica):
+    """Listens itself. Ray's direct ingress reads bodies without bound, and cannot bind its port
+    again while old connections linger."""
+
+    async def __init__(self, config: Config, handles: Handles) -> None:  # type: ignore[misc]
+        self._gateway = Gateway(config, self._connect(handles), self.down)
+        bound = bind(config.host, config.port)
+        await self._resources.enter_async_context(
+            listening(self._gateway, bound, config.keep_alive, DRAIN_SECONDS)
+        )
+
+    def __serve_build_asgi_app__(self) -> ASGIApp:
+        return self._gateway
+
+
+def _allow_many_sockets() -> None:
+    """The usual limit of 1,024 open files would cap the streams."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

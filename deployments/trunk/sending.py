@@ -1,0 +1,108 @@
+"""The end of a trunk that runs the streams."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from deployments.trunk.wire import MAX_BATCH_BYTES, WINDOW_BYTES, Batch, Ticket, encode
+from serve_app.events import Failed
+from serve_app.service import Stream
+
+# By link. Module state, since `report` arrives at the actor and not at the deployment's object.
+_trunks: dict[str, "_Trunk"] = {}
+
+
+class _Outflow:
+    def __init__(self, trunk: "_Trunk", number: int, events: Stream) -> None:
+        self._sent = self._read = 0
+        self._room = asyncio.Event()
+        self.task = asyncio.create_task(self._pump(trunk, number, events))
+
+    async def _pump(self, trunk: "_Trunk", number: int, events: Stream) -> None:
+        async with aclosing(events):
+            async for event in events:
+                try:
+                    data = encode(event)
+                except (TypeError, ValueError) as error:
+                    failed = Failed("internal", f"an event cannot be sent as JSON: {error}")
+                    return trunk.put(number, encode(failed))
+                trunk.put(number, data)
+                self._sent += len(data)
+                while self._sent - self._read > WINDOW_BYTES:
+                    self._room.clear()
+                    await self._room.wait()
+
+    def report(self, read: int | None) -> None:
+        if read is None:
+            self.task.cancel()
+        else:
+            self._read = max(self._read, read)
+            self._room.set()
+
+
+class _Trunk:
+    def __init__(self, carrier: int) -> None:
+        self.carrier = carrier
+        self.loop = asyncio.get_running_loop()
+        self.outflows: dict[int, _Outflow] = {}
+        self._pending: deque[tuple[int, bytes]] = deque()
+        self._changed = asyncio.Event()
+
+    def start(self, number: int, events: Stream) -> asyncio.Task[None]:
+        def forget(_: object) -> None:
+            del self.outflows[number]
+            if not self.outflows:
+                self._changed.set()
+
+        outflow = self.outflows[number] = _Outflow(self, number, events)
+        outflow.task.add_done_callback(forget)
+        return outflow.task
+
+    def put(self, number: int, data: bytes) -> None:
+        if not self._pending:
+            self._changed.set()
+        self._pending.append((number, data))
+
+    async def next_batch(self) -> Batch:
+        """What has gathered, with no wait for more. Empty once every stream has ended."""
+        while self.outflows and not self._pending:
+            self._changed.clear()
+            await self._changed.wait()
+        batch: Batch = []
+        size = 0
+        while self._pending and size < MAX_BATCH_BYTES:
+            batch.append(entry := self._pending.popleft())
+            size += len(entry[1])
+        return batch
+
+
+class Sender:
+    def __init__(self, actor: str) -> None:
+        self._actor = actor
+
+    async def carry(
+        self, link: str, number: int, events: Stream
+    ) -> AsyncGenerator[Ticket | Batch, None]:
+        """The messages of one Serve call."""
+        trunk = _trunks.get(link) or _trunks.setdefault(link, _Trunk(carrier=number))
+        task = trunk.start(number, events)
+        try:
+            yield Ticket(self._actor, trunk.carrier)
+            if trunk.carrier == number:
+                while batch := await trunk.next_batch():
+                    yield batch
+            else:
+                await asyncio.wait([task])
+        finally:
+            task.cancel()
+            if trunk.carrier == number:
+                del _trunks[link]
+                for outflow in trunk.outflows.values():
+                    outflow.task.cancel()
+
+
+def report(actor: object, link: str, number: int, read: int | None) -> None:
+    """Runs in the replica's actor: the reader has taken `read` bytes, or with None has left."""
+    if (trunk := _trunks.get(link)) and (outflow := trunk.outflows.get(number)):
+        trunk.loop.call_soon_threadsafe(outflow.report, read)

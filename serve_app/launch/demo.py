@@ -1,0 +1,40 @@
+"""What `make run` shows: an answer about Headwater's own manual."""
+
+import sys
+from pathlib import Path
+
+from serve_app import cli
+from serve_app.config import Config
+
+COLLECTION = "demo"
+QUESTION = "What happens when a caller hangs up in the middle of a stream?"
+
+
+def show_demo(config: Config, url: str) -> None:
+    where = ["--url", url, "--collection", COLLECTION]
+    _say(f"\nLoading Headwater's manual into the collection {COLLECTION}")
+    if _run(["ingest", str(_manual()), *where]) == 0:
+        _say(f"\n$ headwater ask -C {COLLECTION} {QUESTION!r}")
+        _run(["ask", QUESTION, *where])
+    if config.model_named(None).provider == "local":
+        _say(
+            "\nThe built-in model is a small one, so that it runs anywhere. For better answers,"
+            "\nname another:  OPENAI_API_KEY=... make run ARGS='--model openai:gpt-4.1'"
+        )
+    _say(f"\nStill serving at {url}. Ctrl-C stops it.")
+
+
+def _run(arguments: list[str]) -> int:
+    if (status := cli.main(arguments)) == cli.INTERRUPTED:
+        raise KeyboardInterrupt
+    return status
+
+
+def _manual() -> Path:
+    """A wheel has the pages inside the package, and a checkout beside it."""
+    package = Path(__file__).parents[1]
+    return package / "manual" if (package / "manual").is_dir() else package.parent / "docs"
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.support import rules
+from tests.support.up import SMALL_MODEL, Up
+
+
+@pytest.fixture(scope="session")
+def cluster(running_provider, tmp_path_factory):
+    """One server for all these tests, since Ray is slow to start."""
+    settings = rules.settings(running_provider)
+    settings["models"]["small"] = {"id": SMALL_MODEL}
+    with Up(tmp_path_factory.mktemp("cluster"), settings) as up:
+        rules.load_documents(up.url)
+        yield up
+
+
+@pytest.fixture
+def url(cluster):
+    return cluster.url
