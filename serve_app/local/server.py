@@ -48,6 +48,7 @@ def _start(model: ModelConfig, key: str) -> Any:
     params.ctx_shift = False  # so an answer that fills the window ends there, with `length`
     params.cache_ram_mib = 0  # else it keeps up to 8 GiB of past prompts
     params.sampling.temp = 0.2  # at llama.cpp's 0.8, small models stray from their sources
+    params.sse_ping_interval = 1  # an open stream holds up a shutdown until its next ping
     params.n_batch = params.n_ubatch = _BATCH_TOKENS
     # Its threads wait for each other, so one that shares a core with the server slows them all.
     threads = max(1, loky.cpu_count(only_physical_cores=True) - 1)

@@ -111,5 +111,5 @@ asyncio.run(main())
 
 async def test_the_process_exits_quietly_in_the_middle_of_an_answer():
     command = [sys.executable, "-c", LEAVE_MID_ANSWER]
-    ended = await asyncio.to_thread(subprocess.run, command, capture_output=True, timeout=45)
+    ended = await asyncio.to_thread(subprocess.run, command, capture_output=True, timeout=25)
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"", b"")
