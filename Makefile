@@ -13,7 +13,7 @@ test: setup
 	$(ISOLATE) $(BIN)/pytest $(ARGS)
 
 test-integration: setup
-	tests/integration/install
+	for script in tests/integration/install/*; do $$script || exit; done
 	$(ISOLATE) $(BIN)/pytest -m integration $(ARGS)
 
 lint: .venv/installed
@@ -37,4 +37,4 @@ setup: .venv/installed
 
 # Pins what is installed now.
 constraints:
-	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable > constraints.txt
+	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable | grep -vE '^(pip|setuptools|uv)==' > constraints.txt

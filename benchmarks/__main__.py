@@ -22,15 +22,16 @@ SHORT = ["--streams=32", "--tokens=20", "--gap-ms=0", "--rounds=60", "--ramp-s=0
 class Row:
     name: str
     server: str
+    first_level: int
     flags: tuple[str, ...] = ()
 
 
 ROWS = [
-    Row("portkey", "portkey"),
-    Row("relay", "relay"),
-    Row("text-completion", "headwater"),
-    Row("text-completion-socket", "headwater", ("--api=ws",)),
-    Row("prompt", "headwater", ("--service=prompt",)),
+    Row("portkey", "portkey", 200),
+    Row("relay", "relay", 350),
+    Row("text-completion", "headwater", 450),
+    Row("text-completion-socket", "headwater", 400, ("--api=ws",)),
+    Row("prompt", "headwater", 350, ("--service=prompt",)),
 ]
 
 
@@ -42,12 +43,12 @@ def load(server: Server, *flags: str) -> Level:
     return dict(json.loads(lines[-2]))
 
 
-def highest_held(server: Server, row: Row, start: int) -> Level:
-    """Climbs from `start` until a level fails, or descends from there until one holds."""
-    level = load(server, *row.flags, f"--streams={start}")
+def highest_held(server: Server, row: Row) -> Level:
+    """Climbs from the first level until a level fails, or descends from there until one holds."""
+    level = load(server, *row.flags, f"--streams={row.first_level}")
     while not level["held"] and level["streams"] > STEP:
         level = load(server, *row.flags, f"--streams={level['streams'] - STEP}")
-    while level["streams"] >= start:
+    while level["streams"] >= row.first_level:
         higher = load(server, *row.flags, f"--streams={level['streams'] + STEP}")
         if not higher["held"]:
             break
@@ -55,10 +56,10 @@ def highest_held(server: Server, row: Row, start: int) -> Level:
     return level if level["held"] else {"streams": 0, "cpu_us_per_token": None}
 
 
-def measure(server: Server, row: Row, start: int) -> dict[str, object]:
+def measure(server: Server, row: Row) -> dict[str, object]:
     print(f"-- {row.name}", file=sys.stderr)
     idle, short = load(server, *row.flags, *IDLE), load(server, *row.flags, *SHORT)
-    held = highest_held(server, row, start)
+    held = highest_held(server, row)
     return {
         "Row": row.name,
         "Streams held": held["streams"],
@@ -73,7 +74,6 @@ def main() -> None:
     names = [row.name for row in ROWS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=names, default=names)
-    parser.add_argument("--start", type=int, default=250, help="the first level to try")
     args = parser.parse_args()
     rows = [row for row in ROWS if row.name in args.rows]
     if not servers.PORTKEY.exists():
@@ -86,7 +86,7 @@ def main() -> None:
     with servers.mock_model() as model_url:
         for name, its_rows in groupby(rows, lambda row: row.server):
             with getattr(servers, name)(model_url) as server:
-                results += [measure(server, row, args.start) for row in its_rows]
+                results += [measure(server, row) for row in its_rows]
     for cells in (results[0], ["---"] * len(results[0]), *(r.values() for r in results)):
         print("|", " | ".join(map(str, cells)), "|")
 

@@ -36,4 +36,5 @@ def application(config: Config) -> serve.Application:
         deployment = serve.deployment(ServiceReplica, name=name, **_OPTIONS)
         services[name] = deployment.bind(name, config, {c: services[c] for c in blueprint.calls})
     gateway = serve.deployment(serve.ingress()(GatewayReplica), name="gateway", **_OPTIONS)
-    return gateway.bind(config, services)
+    bound: serve.Application = gateway.bind(config, services)
+    return bound

@@ -25,7 +25,7 @@ def deploy(config: Config, folder: str) -> str:
     # Even with the dashboard and usage reports off, this process of Ray's asks cloud metadata
     # addresses where it runs. Nothing here needs it.
     with patch("ray._private.node.Node.start_api_server"):
-        context = ray.init(
+        ray.init(
             address="local",
             include_dashboard=False,
             object_store_memory=200 * 2**20,
@@ -35,7 +35,7 @@ def deploy(config: Config, folder: str) -> str:
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
     serve.start(proxy_location="Disabled", logging_config={"log_level": "WARNING"})
     serve.run(application(config), name=APP_NAME)
-    return str(context.address_info["gcs_address"])
+    return str(ray.get_runtime_context().gcs_address)
 
 
 def main(folder: str, report_to: str) -> None:

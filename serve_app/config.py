@@ -83,7 +83,7 @@ class Config(Settings):
         models = given.get("models", {}) if isinstance(given, dict) else None
         if not isinstance(models, dict):
             return given
-        named = {str(given.get("model", DEFAULT_MODEL)): {}} | models
+        named: dict[str, Any] = {str(given.get("model", DEFAULT_MODEL)): {}} | models
         return given | {
             "models": {
                 name: {"id": name} | (entry or {}) if isinstance(entry, dict | None) else entry

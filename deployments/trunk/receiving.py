@@ -58,7 +58,7 @@ class Link:
     async def __call__(self, request: object, caller: Caller) -> Stream:
         loop, number, inflow = asyncio.get_running_loop(), next(self._numbers), _Inflow()
         self._inflows[number] = inflow
-        # Outside the caller's context: Serve would cancel the call, and its riders, with the caller.
+        # In the caller's context, Serve would cancel the call and its riders with the caller.
         call = self._call(number, inflow, request, caller)
         self._calls[number] = loop.create_task(call, context=Context())
         unread, read, reported, ended = inflow.unread, 0, 0, False
@@ -103,7 +103,7 @@ class Link:
         self._break_off(number)
 
     def _break_off(self, number: int) -> None:
-        """Ends a call's streams with an error, which those that already hold an ending never read."""
+        """Ends a call's streams with an error. One that already holds an ending never reads it."""
         failed = Failed("unavailable", f"the {self._name} service went away", retryable=True)
         for stream, inflow in self._inflows.items():
             if stream == number or (inflow.ticket and inflow.ticket.carrier == number):

@@ -26,7 +26,8 @@ class _Outflow:
                     data = encode(event)
                 except (TypeError, ValueError) as error:
                     failed = Failed("internal", f"an event cannot be sent as JSON: {error}")
-                    return trunk.put(number, encode(failed))
+                    trunk.put(number, encode(failed))
+                    return
                 trunk.put(number, data)
                 self._sent += len(data)
                 while self._sent - self._read > WINDOW_BYTES:

@@ -26,6 +26,7 @@ RAY_ENVIRONMENT = {
     "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(2 * MAX_UPLOAD_BYTES),
     "RAY_SERVE_LOG_TO_STDERR": "1",
     "RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE": "1",
+    "RAY_worker_niceness": "0",  # Ray would let every other program go before a token
     "RAY_memory_monitor_refresh_ms": "0",  # other programs' memory is no reason to kill a replica
 }
 

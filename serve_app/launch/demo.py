@@ -7,7 +7,7 @@ from serve_app import cli
 from serve_app.config import Config
 
 COLLECTION = "demo"
-QUESTION = "What happens when a caller hangs up in the middle of a stream?"
+QUESTION = "What does Headwater do when a caller hangs up in the middle of a stream?"
 
 
 def show_demo(config: Config, url: str) -> None:

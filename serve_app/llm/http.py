@@ -5,7 +5,7 @@ import urllib.request
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import aiohttp
@@ -21,6 +21,7 @@ from serve_app.service import Stream
 
 CONNECT_SECONDS = 10
 MAX_ERROR_BYTES = 65536
+STALE_CONNECTIONS = 2
 
 
 class Parser(Protocol):
@@ -96,13 +97,7 @@ class Http:
 
     async def _post(self, endpoint: Endpoint, body: object) -> aiohttp.ClientResponse:
         try:
-            response = await self._session.post(
-                endpoint.url,
-                data=msgspec.json.encode(body),
-                headers=endpoint.headers,
-                proxy=endpoint.proxy,
-                allow_redirects=False,
-            )
+            response = await self._send(endpoint, msgspec.json.encode(body))
             if response.status == 200:
                 return response
             async with response:
@@ -116,6 +111,25 @@ class Http:
             message = f"no reply from {endpoint.url.origin()}: {cause}"
             raise HeadwaterError("provider", message, retryable=True) from error
         raise refusal(response.status, explanation)
+
+    async def _send(self, endpoint: Endpoint, data: bytes) -> aiohttp.ClientResponse:
+        post = partial(
+            self._session.post,
+            endpoint.url,
+            data=data,
+            headers=endpoint.headers,
+            proxy=endpoint.proxy,
+            allow_redirects=False,
+        )
+        # A server may close a kept connection just as it is used again.
+        for _ in range(STALE_CONNECTIONS):
+            try:
+                return await post()
+            except aiohttp.ClientConnectorError:
+                raise
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
+                continue
+        return await post()
 
     def _release(self, response: aiohttp.ClientResponse) -> None:
         """Keeps the connection for the next request, without making this ending wait for that."""

@@ -62,12 +62,14 @@ async def open_service(config: Config) -> AsyncIterator[Service[LlmRequest]]:
 
 
 async def _open(model: ModelConfig, http: Http, stack: AsyncExitStack) -> Model:
-    access = access_to(model)
+    access, headers = access_to(model), {}
     if not access:
         from serve_app.local.server import serving
 
         access = Access(*await stack.enter_async_context(serving(model)))
-    headers = {"authorization": f"Bearer {access.key}"} if access.key else {}
+        headers["connection"] = "close"  # it hangs up after a stream, whatever it announces
+    if access.key:
+        headers["authorization"] = f"Bearer {access.key}"
     endpoint = Endpoint(URL(f"{access.base_url}/chat/completions"), headers)
     # OpenAI's reasoning models refuse the older name, and many other servers ignore the newer.
     limit_field = "max_completion_tokens" if access.base_url == OPENAI_URL else "max_tokens"
