@@ -7,29 +7,15 @@ from typing import Annotated, Any, Self
 
 import platformdirs
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_validator
 
+from serve_app.agent.settings import AgentConfig
 from serve_app.errors import HeadwaterError, SetupError, describe
+from serve_app.knowledge.settings import EmbeddingConfig
+from serve_app.settings import ModelId, Seconds, Settings
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
-DEFAULT_EMBEDDING_MODEL = "local:Xenova/all-MiniLM-L6-v2"
 FLAGS = ("host", "port", "data", "model")
-
-Seconds = Annotated[float, Field(gt=0)]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-def _has_provider(model_id: str) -> str:
-    provider, _, name = model_id.partition(":")
-    if not (provider and name):
-        raise ValueError(f"{model_id!r} is not PROVIDER:NAME, such as openai:gpt-4.1")
-    return model_id
-
-
-ModelId = Annotated[str, AfterValidator(_has_provider)]
 
 
 class ModelConfig(Settings):
@@ -39,6 +25,9 @@ class ModelConfig(Settings):
     context_window: int | None = Field(None, ge=256)
     first_token_timeout: Seconds = 300
     token_timeout: Seconds = 120
+    streaming: bool = True
+    options: dict[str, JsonValue] = {}
+    extra_body: dict[str, JsonValue] = {}
 
     @property
     def provider(self) -> str:
@@ -52,10 +41,6 @@ class ModelConfig(Settings):
     def window(self) -> int:
         """The tokens that a prompt and its answer may take together."""
         return self.context_window or (2048 if self.provider == "local" else 8192)
-
-
-class EmbeddingConfig(Settings):
-    id: ModelId = DEFAULT_EMBEDDING_MODEL
 
 
 def _absolute(location: str) -> str:
@@ -74,7 +59,9 @@ class Config(Settings):
     )
     model: str = DEFAULT_MODEL
     models: dict[str, ModelConfig] = {}
+    service_models: dict[str, str] = {}
     embedding: EmbeddingConfig = EmbeddingConfig()
+    agent: AgentConfig = AgentConfig()
 
     @model_validator(mode="before")
     @classmethod

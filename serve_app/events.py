@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-FinishReason = Literal["stop", "length", "content_filter", "tool_calls"]
+FinishReason = Literal["stop", "length", "content_filter", "tool_calls", "step_limit"]
 ErrorCode = Literal[
     "invalid-request",
     "unauthorized",
@@ -42,6 +42,39 @@ class Reasoning(_Event, frozen=True):
     text: str
 
 
+class ToolCall(_Event, frozen=True):
+    """The model asks for a tool. `arguments` is JSON text as the model wrote it, so maybe broken.
+
+    `state` is what the provider needs to see again with this call in a later turn.
+    """
+
+    id: str
+    name: str
+    arguments: str
+    state: str | None = None
+
+
+class Thought(_Event, frozen=True):
+    """The next piece of an agent's thought. The last piece of each has `last`, and may be empty."""
+
+    text: str
+    last: bool = False
+
+
+class Action(_Event, frozen=True):
+    """An agent calls a tool."""
+
+    tool: str
+    arguments: dict[str, Any]
+
+
+class Observation(_Event, frozen=True):
+    """The next piece of a tool's output. The last piece of each has `last`, and may be empty."""
+
+    text: str
+    last: bool = False
+
+
 class Progress(_Event, frozen=True):
     """What the service is doing, in words for a person."""
 
@@ -58,10 +91,29 @@ class Source(Struct, frozen=True, omit_defaults=True):
     page: int | None = None
 
 
+class Hop(Struct, frozen=True):
+    """A step of graph retrieval, by an entity. Sources count from 1, and 0 is the question."""
+
+    origin: int
+    entity: str
+    target: int
+
+
+class Triple(Struct, frozen=True):
+    """A statement of the graph, with the number of the source that it came from."""
+
+    s: str
+    p: str
+    o: str
+    source: int
+
+
 class Sources(_Event, frozen=True):
-    """The passages that the model was given, best first."""
+    """The passages that the model was given, best first. A citation [1] is the first."""
 
     sources: tuple[Source, ...]
+    path: tuple[Hop, ...] = ()
+    triples: tuple[Triple, ...] = ()
 
 
 class Result(_Event, frozen=True):
@@ -88,4 +140,5 @@ class Failed(_Event, frozen=True):
 
 
 Ending = Done | Failed
-Event = Started | Text | Reasoning | Progress | Sources | Result | Done | Failed
+AgentStep = Thought | Action | Observation
+Event = Started | Text | Reasoning | ToolCall | AgentStep | Progress | Sources | Result | Ending

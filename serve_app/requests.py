@@ -30,9 +30,36 @@ class Caller(Request):
     request_id: str = Field(default_factory=lambda: uuid4().hex)
 
 
+class Tool(Request):
+    """A function that the model may ask for. `parameters` is a JSON Schema."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    description: str = ""
+    parameters: dict[str, Any] = {"type": "object", "properties": {}}
+
+
+class PastCall(Request):
+    """A `ToolCall` event, as part of a conversation."""
+
+    id: str
+    name: str
+    arguments: str = "{}"
+    state: str | None = None
+
+
 class Message(Request):
-    role: Literal["system", "user", "assistant"]
-    content: str
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    tool_calls: list[PastCall] = []
+    tool_call_id: str | None = None
+
+    @model_validator(mode="after")
+    def _fits_its_role(self) -> Self:
+        if self.tool_calls and self.role != "assistant":
+            raise ValueError("only an assistant message has tool_calls")
+        if bool(self.tool_call_id) != (self.role == "tool"):
+            raise ValueError("a tool message, and no other, has a tool_call_id")
+        return self
 
 
 class ModelRequest(Request):
@@ -48,13 +75,19 @@ class ModelRequest(Request):
         return {name: getattr(self, name) for name in ModelRequest.model_fields}
 
 
-class LlmRequest(ModelRequest):
+class ChatRequest(ModelRequest):
+    messages: list[Message] = []
+    json_schema: dict[str, Any] | None = None
+    tools: list[Tool] = []
+    tool_choice: Literal["auto", "none", "required"] | None = None
+
+
+class LlmRequest(ChatRequest):
     """Either a prompt or a conversation, after an optional system text."""
 
     system: str = ""
     prompt: str = ""
-    messages: list[Message] = []
-    json_schema: dict[str, Any] | None = None
+    fallback: bool = True
 
     @model_validator(mode="after")
     def _asks_one_thing(self) -> Self:
@@ -67,7 +100,9 @@ class LlmRequest(ModelRequest):
         return system + (self.messages or [Message(role="user", content=self.prompt)])
 
 
-class PromptRequest(ModelRequest):
+class PromptRequest(ChatRequest):
+    """`messages` are turns that follow the filled-in template."""
+
     id: Name
     variables: dict[str, Any] = {}
 
@@ -78,6 +113,38 @@ class DocumentRagRequest(ModelRequest):
     doc_limit: int = Field(20, gt=0, le=1000)
 
 
+class GraphRagRequest(DocumentRagRequest):
+    entity_limit: int = Field(50, gt=0, le=10_000)
+    triple_limit: int = Field(30, gt=0, le=10_000)
+    max_subgraph_size: int = Field(150, gt=0, le=100_000)
+    max_path_length: int = Field(2, gt=0, le=100)
+
+
+class SearchRequest(Request):
+    """Retrieval alone, from either RAG service."""
+
+    query: Query
+    collection: Name = "default"
+    limit: int = Field(10, gt=0, le=1000)
+
+
+class PastStep(Request):
+    model_config = ConfigDict(extra="ignore")
+
+    thought: str | None = None
+    action: str | None = None
+    arguments: dict[str, Any] | None = None
+    observation: str | None = None
+
+
+class AgentRequest(ModelRequest):
+    question: Query
+    history: list[PastStep] = []
+    state: str | None = None
+    group: list[str] = ["default"]
+    collection: Name = "default"
+
+
 class IngestRequest(Request):
     """One file. The ending of `filename` gives its format."""
 
@@ -85,3 +152,20 @@ class IngestRequest(Request):
     filename: str
     content: bytes
     collection: Name = "default"
+    graph: Literal["fast", "llm"] = "fast"
+
+
+class ListRequest(Request):
+    """The documents of a collection, or with none the collections."""
+
+    collection: Name | None = None
+
+
+class DeleteRequest(Request):
+    """One document, or with None the whole collection."""
+
+    collection: Name
+    document_id: str | None
+
+
+LibraryRequest = IngestRequest | ListRequest | DeleteRequest

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from serve_app.errors import HeadwaterError
-from serve_app.events import Done, Ending, Event, Failed, Reasoning, Result, Source, Sources, Text
+from serve_app.events import Done, Ending, Event, Failed, Reasoning, Result, Sources, Text, ToolCall
 from serve_app.requests import Caller
 
 RequestT = TypeVar("RequestT")
@@ -45,7 +45,8 @@ class Reply:
 
     text: str = ""
     reasoning: str = ""
-    sources: tuple[Source, ...] = ()
+    sources: Sources | None = None
+    tool_calls: list[ToolCall] = field(default_factory=list)
     result: Result | None = None
     done: Done = field(default_factory=Done)
 
@@ -65,7 +66,9 @@ async def collect(stream: Stream) -> Reply:
                 case Reasoning():
                     reasoning.append(event.text)
                 case Sources():
-                    reply.sources = event.sources
+                    reply.sources = event
+                case ToolCall():
+                    reply.tool_calls.append(event)
                 case Result():
                     reply.result = event
                 case Done():

@@ -7,8 +7,18 @@ from importlib import import_module
 from typing import Any
 
 from serve_app.config import Config
-from serve_app.requests import DocumentRagRequest, IngestRequest, LlmRequest, PromptRequest
-from serve_app.service import Service, ending_once
+from serve_app.requests import (
+    AgentRequest,
+    Caller,
+    DocumentRagRequest,
+    GraphRagRequest,
+    LibraryRequest,
+    LlmRequest,
+    ModelRequest,
+    PromptRequest,
+    SearchRequest,
+)
+from serve_app.service import Service, Stream, ending_once
 
 Services = Mapping[str, Service[Any]]
 
@@ -25,8 +35,16 @@ class Blueprint:
 BLUEPRINTS = {
     "llm": Blueprint("serve_app.llm.service", LlmRequest),
     "prompt": Blueprint("serve_app.prompt.service", PromptRequest, ("llm",)),
-    "library": Blueprint("serve_app.knowledge.library", IngestRequest),
-    "document-rag": Blueprint("serve_app.knowledge.document_rag", DocumentRagRequest, ("prompt",)),
+    "library": Blueprint("serve_app.knowledge.library", LibraryRequest, ("prompt",)),
+    "document-rag": Blueprint(
+        "serve_app.knowledge.document_rag", DocumentRagRequest | SearchRequest, ("prompt",)
+    ),
+    "graph-rag": Blueprint(
+        "serve_app.knowledge.graph_rag", GraphRagRequest | SearchRequest, ("prompt",)
+    ),
+    "agent": Blueprint(
+        "serve_app.agent.service", AgentRequest, ("prompt", "document-rag", "graph-rag")
+    ),
 }
 
 
@@ -35,7 +53,17 @@ async def open_one(name: str, config: Config, others: Services) -> AsyncIterator
     blueprint = BLUEPRINTS[name]
     calls = [others[called] for called in blueprint.calls]
     async with import_module(blueprint.module).open_service(config, *calls) as service:
-        yield ending_once(service)
+        model = config.service_models.get(name)
+        yield ending_once(_preferring(model, service) if model else service)
+
+
+def _preferring(model: str, service: Service[Any]) -> Service[Any]:
+    def stream(request: object, caller: Caller) -> Stream:
+        if isinstance(request, ModelRequest) and not request.model:
+            request = request.model_copy(update={"model": model})
+        return service(request, caller)
+
+    return stream
 
 
 @asynccontextmanager

@@ -6,12 +6,26 @@ import msgspec
 from msgspec import Struct
 
 
+class Term(Struct, frozen=True, omit_defaults=True):
+    """A node or predicate. One that was imported keeps its RDF form, in N-Triples notation."""
+
+    label: str
+    rdf: str | None = None
+
+
+class Statement(Struct, frozen=True):
+    s: Term
+    p: Term
+    o: Term
+
+
 class Section(Struct, frozen=True, omit_defaults=True):
     """Text that no heading interrupts, with the headings above it, outermost first."""
 
     text: str
     headings: tuple[str, ...] = ()
     page: int | None = None
+    triples: tuple[Statement, ...] = ()
 
 
 class Document(Struct, frozen=True, omit_defaults=True):
@@ -30,6 +44,7 @@ class Passage(Struct, frozen=True):
     heading: str
     body: str
     page: int | None = None
+    triples: tuple[Statement, ...] = ()
 
     @property
     def text(self) -> str:

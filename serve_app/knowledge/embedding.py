@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from serve_app import hub
-from serve_app.config import EmbeddingConfig
 from serve_app.errors import SetupError
+from serve_app.knowledge.settings import EmbeddingConfig
 
 if TYPE_CHECKING:
     import numpy as np

@@ -16,7 +16,7 @@ from serve_app.knowledge.readers import read
 from serve_app.knowledge.splitting import split
 from serve_app.knowledge.store import Store
 from serve_app.knowledge.writing import Writer
-from serve_app.requests import Caller, IngestRequest
+from serve_app.requests import Caller, IngestRequest, PromptRequest
 from serve_app.service import Service, Stream
 
 # Between two batches, progress is reported and other uploads have their turn at the model.
@@ -59,7 +59,9 @@ def _outcome(document: Document, status: str, passages: int) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def open_service(config: Config) -> AsyncIterator[Service[IngestRequest]]:
+async def open_service(
+    config: Config, prompt: Service[PromptRequest]
+) -> AsyncIterator[Service[IngestRequest]]:
     async with open_embedder(config.embedding) as embedder:
         store = Store(config, embedder.dimensions)
         async with aclosing(Writer(store)) as writer:

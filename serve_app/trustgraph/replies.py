@@ -81,7 +81,7 @@ class Writer:
         if reply.reasoning:
             message["reasoning"] = reply.reasoning
         if reply.sources:
-            message |= _sources(Sources(reply.sources))
+            message |= _sources(reply.sources)
         return message | self.closing()
 
     async def messages(self, events: Stream, streaming: bool) -> AsyncGenerator[Message, None]:

@@ -1,8 +1,8 @@
 import pytest
 
-from serve_app.config import EmbeddingConfig
 from serve_app.knowledge.embedding import open_embedder
 from serve_app.knowledge.retrieval import open_retriever
+from serve_app.knowledge.settings import EmbeddingConfig
 from serve_app.requests import Caller, IngestRequest
 from serve_app.service import collect
 from serve_app.wiring import in_process

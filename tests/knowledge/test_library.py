@@ -9,12 +9,12 @@ from pathlib import Path
 import lancedb
 import pytest
 
-from serve_app.config import EmbeddingConfig
 from serve_app.errors import HeadwaterError, SetupError
 from serve_app.events import Progress
 from serve_app.knowledge import collection as collections
 from serve_app.knowledge import store, writing
 from serve_app.knowledge.embedding import fetch
+from serve_app.knowledge.settings import EmbeddingConfig
 from serve_app.requests import Caller, IngestRequest
 from serve_app.storage import workspace_uri
 
