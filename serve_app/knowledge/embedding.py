@@ -21,13 +21,17 @@ _FILES = [MODEL_FILE, "config.json", "tokenizer.json", "tokenizer_config.json"]
 
 
 class Embedder(Protocol):
-    dimensions: int
+    async def dimensions(self) -> int:
+        """The length of a vector. May call a provider, so not to be asked while starting."""
 
     def fits(self, text: str) -> bool:
         """Whether the model reads this text to its end. Blocks."""
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
-        """One row of length 1 for each text."""
+        """One row of length 1 for each passage."""
+
+    async def embed_queries(self, texts: Sequence[str]) -> Vectors:
+        """One row of length 1 for each question. These do not wait behind passages."""
 
 
 def fetch(config: EmbeddingConfig) -> Path:

@@ -31,11 +31,13 @@ class LocalEmbedder:
 
     def __init__(self, folder: Path) -> None:
         self._model = _load(folder)
-        self.dimensions = self._model.embedding_size
         accepted = json.loads((folder / "tokenizer_config.json").read_bytes())["model_max_length"]
         # Counts stop at the accepted length, so a text of just that count may have been cut.
         self._window: int = min(_TRAINED_TOKENS, accepted - 1)
         self._threads = ThreadPoolExecutor(available_core_count(), "embedding")
+
+    async def dimensions(self) -> int:
+        return self._model.embedding_size
 
     def fits(self, text: str) -> bool:
         return self._model.token_count(text) <= self._window
@@ -44,6 +46,9 @@ class LocalEmbedder:
         loop = asyncio.get_running_loop()
         jobs = (loop.run_in_executor(self._threads, self._embed_one, text) for text in texts)
         return np.stack(await asyncio.gather(*jobs))
+
+    async def embed_queries(self, texts: Sequence[str]) -> Vectors:
+        return await self.embed(texts)
 
     def _embed_one(self, text: str) -> Vectors:
         [vector] = self._model.embed([text])
