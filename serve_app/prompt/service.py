@@ -9,7 +9,7 @@ from serve_app.errors import HeadwaterError
 from serve_app.events import Result
 from serve_app.prompt.catalog import Catalog
 from serve_app.prompt.json_reply import value_of
-from serve_app.requests import Caller, LlmRequest, PromptRequest
+from serve_app.requests import Caller, LlmRequest, Message, PromptRequest
 from serve_app.service import Service, Stream, collect
 
 
@@ -22,8 +22,16 @@ async def open_service(
     async def stream(request: PromptRequest, caller: Caller) -> Stream:
         template = await catalog.find(caller.workspace, request.id)
         system, prompt = await template.render(request.variables)
+        if template.gives_json and (request.json_schema is not None or request.tools):
+            message = f"template {request.id!r} gives JSON, so it takes no json_schema or tools"
+            raise HeadwaterError("invalid-request", message)
         question = LlmRequest(
-            system=system, prompt=prompt, json_schema=template.schema, **request.model_settings()
+            system=system,
+            messages=[Message(role="user", content=prompt), *request.messages],
+            json_schema=template.schema if template.gives_json else request.json_schema,
+            tools=request.tools,
+            tool_choice=request.tool_choice,
+            **request.model_settings(),
         )
         if template.gives_json:
             reply = await collect(llm(question, caller))
