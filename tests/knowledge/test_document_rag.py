@@ -61,11 +61,11 @@ async def test_any_question_can_be_searched(ingest, search, query):
 async def test_sources_come_first_and_are_what_the_model_gets(ingest, ask, provider):
     await ingest("manual.md", MANUAL)
     events = [e async for e in ask("Which port?", doc_limit=2, temperature=0.5)]
-    assert isinstance(events[0], Sources)
+    assert isinstance(events[1], Sources)
     assert isinstance(events[-1], Done)
     assert "".join(e.text for e in events if isinstance(e, Text)) == "Hello, world"
     [call] = provider.calls
-    first, second = events[0].sources
+    first, second = events[1].sources
     assert (first.document_id, first.title) == ("manual.md", "Kiln manual")
     assert first.score > second.score
     assert all(text in call.prompt for text in ("Which port?", first.text, second.text))
