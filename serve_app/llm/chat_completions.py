@@ -7,10 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from serve_app import sse
-from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Event, FinishReason, Reasoning, Text
 from serve_app.llm.http import Endpoint, Http
-from serve_app.llm.refusals import explain
+from serve_app.llm.refusals import ProviderError, explain
 from serve_app.requests import LlmRequest
 from serve_app.service import Stream
 
@@ -131,7 +130,7 @@ class ChunkParser:
             return self._decoder.feed(received) if received else self._decoder.finish()
         self._whole += received
         if len(self._whole) > sse.MAX_EVENT_BYTES:
-            raise HeadwaterError("provider", "its reply is too large")
+            raise ProviderError("provider", "its reply is too large")
         return [] if received else [bytes(self._whole)]
 
     def _count(self, usage: _Usage) -> None:
@@ -143,10 +142,10 @@ class ChunkParser:
 
     def ending(self) -> Done:
         if self._error:
-            raise HeadwaterError("provider", self._error, retryable=True)
+            raise ProviderError("provider", self._error, retryable=True)
         if self._finish in (None, "error", "abort"):
             message = "the stream stopped before the answer was finished"
-            raise HeadwaterError("provider", message, retryable=True)
+            raise ProviderError("provider", message, retryable=True)
         finish = "content_filter" if self._refused else self._finish
         return Done(
             _FINISH_REASONS.get(finish or "", "stop"),

@@ -13,10 +13,9 @@ import msgspec
 from yarl import URL
 
 from serve_app.addresses import is_loopback
-from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Event
 from serve_app.llm.pacing import Pacer
-from serve_app.llm.refusals import refusal
+from serve_app.llm.refusals import ProviderError, refusal
 from serve_app.service import Stream
 
 CONNECT_SECONDS = 10
@@ -35,13 +34,14 @@ class Parser(Protocol):
         """The events that these bytes complete. No bytes mean the end of input."""
 
     def ending(self) -> Done:
-        """Raises HeadwaterError unless the answer is complete."""
+        """Raises ProviderError unless the answer is complete."""
 
 
 @dataclass(frozen=True)
 class Endpoint:
     url: URL
     headers: Mapping[str, str]
+    key: str | None = None
 
     @cached_property
     def proxy(self) -> str | None:
@@ -109,8 +109,10 @@ class Http:
             # The text of a response error repeats the URLs, which may hold credentials.
             cause = error.message if isinstance(error, aiohttp.ClientResponseError) else error
             message = f"no reply from {endpoint.url.origin()}: {cause}"
-            raise HeadwaterError("provider", message, retryable=True) from error
-        raise refusal(response.status, explanation)
+            raise ProviderError("provider", message, retryable=True) from error
+        if endpoint.key:
+            explanation = explanation.replace(endpoint.key.encode(), b"[key]")
+        raise refusal(response.status, explanation, response.headers.get("retry-after", ""))
 
     async def _send(self, endpoint: Endpoint, data: bytes) -> aiohttp.ClientResponse:
         post = partial(

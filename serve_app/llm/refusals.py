@@ -6,19 +6,36 @@ from typing import Any
 import msgspec
 
 from serve_app.errors import HeadwaterError
+from serve_app.events import ErrorCode
 
 
-def refusal(status: int, body: bytes) -> HeadwaterError:
+class ProviderError(HeadwaterError):
+    """`retry_after` is the seconds that the provider asked us to wait, if it said."""
+
+    def __init__(
+        self,
+        code: ErrorCode,
+        message: str,
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(code, message, retryable)
+        self.retry_after = retry_after
+
+
+def refusal(status: int, body: bytes, wait: str = "") -> ProviderError:
     """For a reply whose status is not 200."""
     detail: Any = body.decode(errors="replace")
     with suppress(ValueError):
         detail = msgspec.json.decode(body)
     message = f"status {status}: {explain(detail)}"
     if status == 429:
-        return HeadwaterError("rate-limited", message, retryable=True)
+        return ProviderError(
+            "rate-limited", message, True, float(wait) if wait.isdecimal() else None
+        )
     if status in (400, 413, 422):
-        return HeadwaterError("invalid-request", message)
-    return HeadwaterError("provider", message, retryable=status >= 500 or status == 408)
+        return ProviderError("invalid-request", message)
+    return ProviderError("provider", message, retryable=status >= 500 or status == 408)
 
 
 def explain(error: Any) -> str:
