@@ -27,11 +27,12 @@ class Row:
 
 
 ROWS = [
-    Row("portkey", "portkey", 200),
-    Row("relay", "relay", 350),
-    Row("text-completion", "headwater", 450),
+    Row("portkey", "portkey", 250),
+    Row("relay", "relay", 500),
+    Row("text-completion", "headwater", 500),
     Row("text-completion-socket", "headwater", 400, ("--api=ws",)),
-    Row("prompt", "headwater", 350, ("--service=prompt",)),
+    Row("prompt", "headwater", 400, ("--service=prompt",)),
+    Row("agent", "headwater", 300, ("--service=agent",)),
 ]
 
 

@@ -1,4 +1,4 @@
-"""`headwater llm`, `prompt` and `ask`."""
+"""`headwater llm`, `prompt`, `ask` and `agent`."""
 
 from argparse import Namespace
 
@@ -7,6 +7,7 @@ from serve_app.cli.display import show
 from serve_app.cli.terminal import InputError, Terminal
 from serve_app.client import Client
 from serve_app.client.calls import ModelOptions
+from serve_app.events import AgentStep
 
 
 def llm(args: Namespace, terminal: Terminal) -> int:
@@ -33,13 +34,26 @@ def prompt(args: Namespace, terminal: Terminal) -> int:
 
 
 def ask(args: Namespace, terminal: Terminal) -> int:
-    stream = Client(args.url).document_rag(
+    client = Client(args.url)
+    stream = (client.graph_rag if args.graph else client.document_rag)(
         stdin.text_or_input(args.question, "question"),
         collection=args.collection,
         doc_limit=args.doc_limit,
         **_model_options(args),
     )
     show(stream, args, terminal)
+    return 0
+
+
+def agent(args: Namespace, terminal: Terminal) -> int:
+    stream = Client(args.url).agent(
+        stdin.text_or_input(args.question, "question"),
+        collection=args.collection,
+        group=args.group,
+        state=args.state,
+        **_model_options(args),
+    )
+    show((e for e in stream if not (args.quiet and isinstance(e, AgentStep))), args, terminal)
     return 0
 
 

@@ -17,7 +17,7 @@ class Parser(ArgumentParser):
 def parse(argv: Sequence[str]) -> Namespace:
     parser = Parser(
         prog="headwater",
-        description="Stream answers from language models, prompt templates and documents.",
+        description="Stream answers from language models, prompt templates, documents and agents.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, (summary, handler, add_arguments) in COMMANDS.items():
@@ -43,13 +43,53 @@ def _up(command: Parser) -> None:
 def _ingest(command: Parser) -> None:
     command.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - (stdin)")
     command.add_argument("--name", help="the file name and id of what is on stdin")
+    command.add_argument(
+        "--graph",
+        choices=["fast", "llm"],
+        default="fast",
+        help="fast (the default) calls no model; llm also has the model extract triples",
+    )
     _collection(command)
     _server(command)
 
 
+def _docs(command: Parser) -> None:
+    command.usage = (
+        "%(prog)s [options] [list | collections | delete ID... | delete-collection NAME...]"
+    )
+    actions = ["list", "collections", "delete", "delete-collection"]
+    command.add_argument("action", nargs="?", choices=actions, default="list", help="(list)")
+    command.add_argument(
+        "names", nargs="*", default=[], metavar="ID", help="an id, or a file's path"
+    )
+    _collection(command)
+    _server(command)
+
+
+def _search(command: Parser) -> None:
+    add = command.add_argument
+    _question(command)
+    _graph(command)
+    add("-n", "--limit", type=int, default=5, metavar="N", help="the most passages (5)")
+    add("--json", action="store_true", help="print each passage as a line of JSON")
+    _collection(command)
+    _server(command)
+
+
+def _agent(command: Parser) -> None:
+    add = command.add_argument
+    _question(command)
+    add("-g", "--group", action="append", help="offer the tools of this group; may be repeated")
+    add("-s", "--state", help="the state to start in")
+    add("--quiet", action="store_true", help="leave out the thoughts, actions and observations")
+    _collection(command)
+    _answer(command)
+
+
 def _ask(command: Parser) -> None:
     add = command.add_argument
-    add("question", nargs="?", metavar="QUESTION", help="read from stdin if left out or -")
+    _question(command)
+    _graph(command)
     add("-d", "--doc-limit", type=int, metavar="N", help="the most passages to retrieve")
     _collection(command)
     _answer(command)
@@ -68,6 +108,14 @@ def _prompt(command: Parser) -> None:
     add("id", metavar="ID", help="the template, such as question")
     add("variables", nargs="*", default=[], metavar="NAME=VALUE", help="NAME=- reads stdin")
     _answer(command)
+
+
+def _question(command: Parser) -> None:
+    command.add_argument("question", nargs="?", metavar="QUESTION", help="stdin if left out or -")
+
+
+def _graph(command: Parser) -> None:
+    command.add_argument("--graph", action="store_true", help="follow links between passages")
 
 
 def _collection(command: Parser) -> None:
@@ -94,7 +142,11 @@ def _answer(command: Parser) -> None:
 COMMANDS = {
     "up": ("run the server", "up:up", _up),
     "ingest": ("store files and folders in a collection", "ingest:ingest", _ingest),
+    "docs": ("list and delete documents and collections", "library:docs", _docs),
+    "search": ("show the passages that a question finds", "library:search", _search),
     "ask": ("answer a question from a collection", "answers:ask", _ask),
     "llm": ("send a prompt to the model", "answers:llm", _llm),
     "prompt": ("fill in a template and send it to the model", "answers:prompt", _prompt),
+    "agent": ("have the agent answer a question with its tools", "answers:agent", _agent),
+    "models": ("list the server's models, and try each", "models:models", _server),
 }

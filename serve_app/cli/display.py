@@ -1,20 +1,32 @@
 """How a stream of events is shown."""
 
+import json
 from argparse import Namespace
 from collections.abc import Iterable
 
 from serve_app.cli.terminal import Terminal
 from serve_app.client.replies import text_of
-from serve_app.events import Done, Event, Progress, Reasoning, Source, Sources
+from serve_app.events import (
+    Action,
+    Done,
+    Event,
+    Observation,
+    Progress,
+    Reasoning,
+    Source,
+    Sources,
+    Thought,
+)
 
 _CUT_SHORT = {
     "length": "The answer was cut short by the token limit.",
     "content_filter": "The answer was cut short by the provider's content filter.",
+    "step_limit": "The agent was stopped before it had finished.",
 }
 
 
 def show(events: Iterable[Event], args: Namespace, terminal: Terminal) -> None:
-    sources: tuple[Source, ...] = ()
+    sources, in_step = Sources(()), False
     for event in list(events) if args.no_streaming else events:
         match event:
             case Progress():
@@ -22,11 +34,20 @@ def show(events: Iterable[Event], args: Namespace, terminal: Terminal) -> None:
             case Reasoning():
                 terminal.aside(event.text)
             case Sources():
-                sources = event.sources
+                sources = event
+            case Thought() | Observation():
+                terminal.aside(event.text if in_step else f"{type(event).__name__}: {event.text}")
+                in_step = not event.last
+                if event.last:
+                    terminal.end_lines()
+            case Action():
+                terminal.note(
+                    f"Action: {event.tool} {json.dumps(event.arguments, ensure_ascii=False)}"
+                )
             case Done():
                 if event.finish_reason in _CUT_SHORT:
                     terminal.note(_CUT_SHORT[event.finish_reason])
-                for line in _source_lines(sources):
+                for line in _source_lines(sources.sources) + _path_lines(sources):
                     terminal.note(line)
                 if args.show_usage:
                     terminal.note(_usage(event))
@@ -34,12 +55,28 @@ def show(events: Iterable[Event], args: Namespace, terminal: Terminal) -> None:
                 terminal.answer(text_of(event))
 
 
+def place_of(source: Source) -> str:
+    page = "" if source.page is None else f", page {source.page}"
+    return f"{source.title} ({source.document_id}{page})".lstrip()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _path_lines(sources: Sources) -> list[str]:
+    lines = [
+        f"  {f'[{hop.origin}]' if hop.origin else 'question'} -> {hop.entity} -> [{hop.target}]"
+        for hop in sources.path
+    ]
+    return ["Links:", *lines] if lines else []
+
+
 def _source_lines(sources: Iterable[Source]) -> list[str]:
     """One line for each document or page, with the numbers of its passages."""
     numbers: dict[str, list[str]] = {}
     for number, source in enumerate(sources, 1):
-        page = "" if source.page is None else f", page {source.page}"
-        numbers.setdefault(f"{source.title} ({source.document_id}{page})", []).append(str(number))
+        numbers.setdefault(place_of(source), []).append(str(number))
     lines = [f"  [{', '.join(passages)}] {place}" for place, passages in numbers.items()]
     return ["", "Sources:", *lines] if lines else []
 

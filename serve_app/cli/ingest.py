@@ -3,15 +3,20 @@
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from serve_app.cli import stdin
+from serve_app.cli.display import counted
 from serve_app.cli.files import Selection
 from serve_app.cli.terminal import InputError, Terminal
+from serve_app.cli.uploads import side_by_side
 from serve_app.client import Client, Stream, Unreachable
-from serve_app.client.calls import MAX_DOCUMENT_BYTES
 from serve_app.errors import HeadwaterError
 from serve_app.events import Progress, Result
 from serve_app.knowledge.formats import ENDINGS
+from serve_app.limits import MAX_UPLOAD_BYTES
+
+BAR_WIDTH = 20
 
 
 def ingest(args: Namespace, terminal: Terminal) -> int:
@@ -23,23 +28,29 @@ def ingest(args: Namespace, terminal: Terminal) -> int:
     files |= found.files
     _report_left_out(found, terminal, nothing_else=not files)
 
-    tally = Counter(failed=len(found.errors))
-    for number, (document_id, path) in enumerate(files.items(), 1):
-        name = path or args.name
-        label = f"[{number}/{len(files)}] {name}"
-        terminal.status(label)
-        try:
-            stream = client.ingest_stream(
-                _read(path), Path(name).name, document_id=document_id, collection=args.collection
-            )
-            tally += _follow(stream, label, terminal)
-        except BrokenPipeError:
-            raise
-        except (OSError, HeadwaterError) as error:
-            if _stops_every_file(error):
-                raise
-            terminal.failure(f"{name}: {getattr(error, 'strerror', error)}")
+    def send(document_id: str) -> Stream:
+        path = files[document_id]
+        filename, content = Path(path or args.name).name, _read(path)
+        where = {"document_id": document_id, "collection": args.collection}
+        return client.ingest_stream(content, filename, graph=args.graph, **where)
+
+    tally, finished = Counter(failed=len(found.errors)), 0
+    for document_id, news in side_by_side(files, send):
+        name = files[document_id] or args.name
+        if isinstance(news, Result):
+            finished += 1
+            documents = news.value["documents"]
+            tally.update(document["status"] for document in documents)
+            terminal.note(f"[{finished}/{len(files)}] {name}: {_outcome(documents)}")
+        elif isinstance(news, Exception):
+            if _stops_every_file(news):
+                raise news
+            finished += 1
             tally["failed"] += 1
+            terminal.failure(f"{name}: {getattr(news, 'strerror', news)}")
+        if finished < len(files):
+            doing = f"{Path(name).name}: {news.message}" if isinstance(news, Progress) else ""
+            terminal.status(f"{_bar(finished / len(files))} {finished}/{len(files)} {doing}")
     if tally.total() > tally["failed"]:
         terminal.answer(f"Collection {args.collection}: {_summary(tally)}\n")
     return 1 if tally["failed"] else 0
@@ -54,40 +65,31 @@ def _report_left_out(found: Selection, terminal: Terminal, nothing_else: bool) -
     if nothing_else and not found.errors:
         raise InputError(f"nothing to ingest: found no file with one of the endings {endings}")
     if found.other_formats:
-        terminal.note(f"Skipped {_count(found.other_formats, 'file')} not ending in {endings}.")
+        terminal.note(f"Skipped {counted(found.other_formats, 'file')} not ending in {endings}.")
 
 
 def _read(path: Path | None) -> bytes:
     if path is None:
-        return stdin.read_bytes(MAX_DOCUMENT_BYTES)
+        return stdin.read_bytes(MAX_UPLOAD_BYTES)
     with path.open("rb") as file:
-        return file.read(MAX_DOCUMENT_BYTES + 1)
+        return file.read(MAX_UPLOAD_BYTES + 1)
 
 
-def _follow(stream: Stream, label: str, terminal: Terminal) -> Counter[str]:
-    """Shows one file's progress, and counts its documents by status."""
-    documents = []
-    for event in stream:
-        if isinstance(event, Progress):
-            terminal.status(f"{label}: {event.message}")
-        elif isinstance(event, Result):
-            documents += event.value["documents"]
+def _bar(share: float) -> str:
+    return f"[{'#' * int(share * BAR_WIDTH):-<{BAR_WIDTH}}]"
+
+
+def _outcome(documents: list[dict[str, Any]]) -> str:
     statuses = Counter(document["status"] for document in documents)
-    passages = _count(sum(document["passages"] for document in documents), "passage")
-    outcome = documents[0]["status"] if len(documents) == 1 else _summary(statuses)
-    terminal.note(f"{label}: {outcome}, {passages}")
-    return statuses
+    passages = counted(sum(document["passages"] for document in documents), "passage")
+    return f"{documents[0]['status'] if len(documents) == 1 else _summary(statuses)}, {passages}"
 
 
 def _stops_every_file(error: Exception) -> bool:
-    return isinstance(error, Unreachable) or (
-        isinstance(error, HeadwaterError) and error.code in ("unauthorized", "forbidden")
-    )
+    if isinstance(error, HeadwaterError):
+        return isinstance(error, Unreachable) or error.code in ("unauthorized", "forbidden")
+    return not isinstance(error, OSError)
 
 
 def _summary(tally: Counter[str]) -> str:
     return ", ".join(f"{count} {status}" for status, count in tally.most_common() if count)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -5,9 +5,9 @@ import select
 import sys
 
 from serve_app.cli.terminal import InputError
+from serve_app.limits import MAX_REQUEST_BYTES
 
 NAME = "-"
-MAX_TEXT_BYTES = 16 * 2**20
 _PLAIN_ASCII = re.compile(rb"[\t\n -~]*")
 
 
@@ -17,9 +17,9 @@ def read_bytes(limit: int) -> bytes:
 
 
 def read_text() -> str:
-    data = read_bytes(MAX_TEXT_BYTES)
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"stdin holds more than {MAX_TEXT_BYTES >> 20} MiB")
+    data = read_bytes(MAX_REQUEST_BYTES)
+    if len(data) > MAX_REQUEST_BYTES:
+        raise InputError(f"stdin holds more than {MAX_REQUEST_BYTES >> 20} MiB")
     if _PLAIN_ASCII.fullmatch(data):
         return data.decode().rstrip("\n")
     from serve_app.decoding import decode  # Loading it nearly doubles the command's start-up.

@@ -31,6 +31,10 @@ class Terminal:
             self._end_line(sys.stderr)
             self._write(sys.stdout, text.translate(_CONTROLS) if self._answer_is_shown else text)
 
+    def row(self, *cells: object) -> None:
+        """A line of a listing, with tabs between its cells."""
+        self.answer("\t".join(_one_line(cell).replace("\t", " ") for cell in cells) + "\n")
+
     def aside(self, text: str) -> None:
         """Running text that is no part of the answer."""
         self._write(sys.stderr, text.translate(_CONTROLS))

@@ -8,10 +8,10 @@ from typing import Any, TypedDict
 from urllib.error import URLError
 from urllib.request import AbstractHTTPHandler, OpenerDirector, ProxyHandler, Request
 
-from serve_app.client.calls import Call, Calls
+from serve_app.client.calls import Call, Calls, Graph, Mode
 from serve_app.client.replies import Reader, cut_off, refusal, text_of
 from serve_app.errors import HeadwaterError
-from serve_app.events import Event, Result
+from serve_app.events import Event, Result, Source, Sources
 
 _CONNECT_TIMEOUT = 10
 _READ_SIZE = 2**16
@@ -57,16 +57,52 @@ class Client(Calls[Stream]):
         *,
         document_id: str | None = None,
         collection: str = "default",
+        graph: Graph = "fast",
     ) -> list[Ingested]:
         """Stores a file, and returns what became of each document in it."""
-        call = self.ingest_stream(content, filename, document_id=document_id, collection=collection)
+        call = self.ingest_stream(
+            content, filename, document_id=document_id, collection=collection, graph=graph
+        )
         return list(call.result()["documents"])
+
+    def search(
+        self,
+        query: str,
+        *,
+        collection: str = "default",
+        mode: Mode = "document",
+        limit: int | None = None,
+    ) -> list[Source]:
+        """The passages that a RAG service would answer from, best first."""
+        events = self._search(query, collection, mode, limit)
+        return [source for e in events if isinstance(e, Sources) for source in e.sources]
+
+    def documents(self, collection: str = "default") -> list[dict[str, Any]]:
+        """Each has `document_id`, `title` and `passages`."""
+        return list(self._resource("GET", "documents", collection=collection).result()["documents"])
+
+    def collections(self) -> list[dict[str, Any]]:
+        """Each has `name`, `documents` and `passages`."""
+        return list(self._resource("GET", "collections").result()["collections"])
+
+    def delete_document(self, document_id: str, *, collection: str = "default") -> None:
+        self._resource("DELETE", "documents", collection=collection, id=document_id).result()
+
+    def delete_collection(self, collection: str) -> int:
+        """Returns how many documents it held."""
+        return int(
+            self._resource("DELETE", "collections", collection=collection).result()["deleted"]
+        )
+
+    def models(self) -> list[dict[str, Any]]:
+        """Each has `name`, `id` and `default`."""
+        return list(self._resource("GET", "models").result()["models"])
 
     def _stream(self, call: Call) -> Stream:
         return Stream(self._events(call))
 
     def _events(self, call: Call) -> Generator[Event, None, None]:
-        request = Request(call.url, call.body, call.headers)
+        request = Request(call.url, call.body, call.headers, method=call.method)
         try:
             with self._opener.open(request, timeout=self._timeout) as reply:
                 if reply.status != 200 or reply.headers.get_content_type() != "text/event-stream":

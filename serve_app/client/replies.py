@@ -10,10 +10,13 @@ import msgspec
 from serve_app import sse
 from serve_app.errors import HeadwaterError
 from serve_app.events import (
+    Action,
     Done,
     ErrorCode,
     Event,
     FinishReason,
+    Hop,
+    Observation,
     Progress,
     Reasoning,
     Result,
@@ -21,6 +24,9 @@ from serve_app.events import (
     Sources,
     Started,
     Text,
+    Thought,
+    ToolCall,
+    Triple,
 )
 
 # For refusals that come from a proxy, and so carry no code.
@@ -51,6 +57,13 @@ class _Message(msgspec.Struct):
     reasoning: str | None = None
     progress: str | None = None
     sources: tuple[Source, ...] | None = None
+    path: tuple[Hop, ...] = ()
+    triples: tuple[Triple, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+    chunk_type: str | None = None
+    content: str = ""
+    arguments: dict[str, Any] = {}
+    end_of_message: bool = False
     object: str | None = None
     result: Any = None
     end_of_stream: bool = False
@@ -88,12 +101,20 @@ class Reader:
         # The closing message repeats the sources.
         if message.sources is not None and message.sources != self._sources:
             self._sources = message.sources
-            yield Sources(message.sources)
+            yield Sources(message.sources, message.path, message.triples)
         if message.model and message.model != self._model:
             self._model = message.model
             yield Started(message.model)
         if message.reasoning:
             yield Reasoning(message.reasoning)
+        yield from message.tool_calls
+        match message.chunk_type:
+            case "thought":
+                yield Thought(message.content, message.end_of_message)
+            case "action":
+                yield Action(message.content, message.arguments)
+            case "observation":
+                yield Observation(message.content, message.end_of_message)
         if message.object is not None:
             yield Result(json.loads(message.object))
         elif message.result is not None:

@@ -1,6 +1,7 @@
 """The gateway's routes, behind its access checks."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
@@ -10,13 +11,16 @@ from starlette.websockets import WebSocket
 
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
+from serve_app.events import Done, Result
+from serve_app.gateway import knowledge
 from serve_app.gateway.access import Access, bearer
-from serve_app.gateway.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES, read_body, read_json
+from serve_app.gateway.reading import read_body, read_json
 from serve_app.gateway.responses import CallResponse, json_response
 from serve_app.gateway.socket import Multiplexer
-from serve_app.requests import IngestRequest
-from serve_app.trustgraph.replies import GatewayWriter, Writer, writer_for
-from serve_app.trustgraph.requests import Call, read_call, read_caller
+from serve_app.limits import MAX_REQUEST_BYTES
+from serve_app.service import Stream
+from serve_app.trustgraph.replies import Writer
+from serve_app.trustgraph.requests import Call, read_call, writer_for
 from serve_app.wiring import Services
 
 HEALTH_PATH = "/healthz"
@@ -34,7 +38,11 @@ class Gateway:
         self._router = Router(
             [
                 Route(HEALTH_PATH, self._health),
-                Route("/api/v1/documents", self._ingest, methods=["POST"]),
+                Route("/api/v1/models", self._models),
+                *(
+                    Route(path, partial(self._knowledge, read), methods=[method])
+                    for method, path, read in knowledge.ROUTES
+                ),
                 Route("/api/v1/{kind}", self._service, methods=["POST"]),
                 Route("/api/v1/flow/{flow}/service/{kind}", self._service, methods=["POST"]),
                 WebSocketRoute("/api/v1/socket", self._socket),
@@ -82,21 +90,22 @@ class Gateway:
         body = read_json(await read_body(request, MAX_REQUEST_BYTES))
         return self._respond(read_call(kind, body, flow), writer_for(kind), flow is not None)
 
-    async def _ingest(self, request: Request) -> ASGIApp:
-        query = request.query_params
-        fields = {
-            "document_id": query.get("id") or query.get("filename"),
-            "filename": query.get("filename") or query.get("id"),
-            "collection": query.get("collection") or "default",
-            "content": await read_body(request, MAX_UPLOAD_BYTES),
-        }
-        if not fields["filename"]:
-            raise HeadwaterError("invalid-request", "name the document: ?filename=notes.md")
-        caller = read_caller(query.get("workspace"), query.get("user"))
-        call = Call(
-            "library", IngestRequest.checked(fields), caller, query.get("streaming") == "true"
-        )
-        return self._respond(call, GatewayWriter())
+    async def _models(self, request: Request) -> ASGIApp:
+        models = [
+            {"name": name, "id": model.id, "default": name == self._config.model}
+            for name, model in self._config.models.items()
+        ]
+
+        async def listing() -> Stream:
+            yield Result({"models": models})
+            yield Done()
+
+        streaming = knowledge.query_of(request)["streaming"]
+        messages = knowledge.PlainWriter().messages(listing(), streaming)
+        return CallResponse(messages, streaming, self._config.keep_alive)
+
+    async def _knowledge(self, read: knowledge.Reader, request: Request) -> ASGIApp:
+        return self._respond(await read(request), knowledge.PlainWriter())
 
     def _respond(self, call: Call, writer: Writer, on_flow_path: bool = False) -> ASGIApp:
         events = self._services[call.service](call.request, call.caller)

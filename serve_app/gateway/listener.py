@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from serve_app.errors import SetupError
-from serve_app.gateway.limits import MAX_REQUEST_BYTES
+from serve_app.limits import MAX_REQUEST_BYTES
 
 BACKLOG = 4096
 

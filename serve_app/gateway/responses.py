@@ -44,6 +44,11 @@ def json_response(message: Message, on_flow_path: bool = False) -> Response:
     return Response(encode(message), status, headers, "application/json")
 
 
+async def _hang_up(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
 class CallResponse:
     """Runs a call for as long as its caller stays."""
 
@@ -63,7 +68,7 @@ class CallResponse:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send = send
         answering = asyncio.create_task(self._answer(scope, receive))
-        leaving = asyncio.ensure_future(receive())  # the body was read, so only a hang-up is left
+        leaving = asyncio.create_task(_hang_up(receive))
         try:
             while not (answering.done() or leaving.done()):
                 self._spoke = False

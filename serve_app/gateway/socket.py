@@ -9,10 +9,11 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from serve_app.errors import HeadwaterError
 from serve_app.events import Failed
 from serve_app.gateway.access import Access, bearer
-from serve_app.gateway.limits import MAX_REQUEST_BYTES, MAX_STREAMS_PER_SOCKET, read_json
+from serve_app.gateway.reading import read_json
 from serve_app.gateway.responses import encode
-from serve_app.trustgraph.replies import Message, Writer, writer_for
-from serve_app.trustgraph.requests import Call, read_call
+from serve_app.limits import MAX_REQUEST_BYTES, MAX_STREAMS_PER_SOCKET
+from serve_app.trustgraph.replies import Message, Writer
+from serve_app.trustgraph.requests import Call, read_call, writer_for
 from serve_app.wiring import Services
 
 CallId = str | int
@@ -39,7 +40,7 @@ class Multiplexer:
 
     async def _handle(self, data: bytes) -> None:
         """A bad frame gets an error, and the other calls go on."""
-        call_id, writer = None, writer_for("")
+        call_id, writer = None, Writer()
         try:
             if len(data) > MAX_REQUEST_BYTES:
                 raise HeadwaterError("too-large", f"a frame may hold {MAX_REQUEST_BYTES >> 20} MiB")

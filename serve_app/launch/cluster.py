@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from serve_app.config import Config
 from serve_app.errors import SetupError
-from serve_app.gateway.limits import MAX_UPLOAD_BYTES
 from serve_app.launch.processes import end_session
+from serve_app.limits import MAX_UPLOAD_BYTES
 
 # Ray reads these when it is imported.
 RAY_ENVIRONMENT = {

@@ -32,7 +32,7 @@ def test_ingest_then_ask(run, notes, server, provider):
     status, out, err = run("ingest", ".", *where)
     assert (status, out) == (0, "Collection animals: 2 added\n")
     assert "Skipped 1 file " in err
-    assert "[1/2] otters.md: added, 1 passage\n" in err
+    assert "/2] otters.md: added, 1 passage\n" in err
 
     _, out, _ = run("ingest", notes, "-", "--name", "voles.txt", *where, piped=b"Voles dig.")
     assert out == "Collection animals: 2 unchanged, 1 added\n"
@@ -47,7 +47,7 @@ def test_a_failure_is_named_and_the_others_go_on(run, notes, server):
     Path("binary.txt").write_bytes(bytes(range(256)))
     status, out, err = run("ingest", "gone.md", "binary.txt", "otters.md", "-u", server.url)
     assert (status, out) == (1, "Collection default: 2 failed, 1 added\n")
-    missing, binary, _ = err.splitlines()
+    _, binary, missing = sorted(err.splitlines())
     assert missing == "headwater: gone.md: No such file or directory"
     assert binary.startswith("headwater: binary.txt: ") and "not text" in binary
 

@@ -5,8 +5,7 @@ import subprocess
 import pytest
 
 from serve_app import Client, Done, HeadwaterError, Sources, Started, Text, Unreachable
-from serve_app.client.calls import MAX_DOCUMENT_BYTES
-from serve_app.gateway.limits import MAX_UPLOAD_BYTES
+from serve_app.limits import MAX_UPLOAD_BYTES
 from tests.client.support import HI, SSE, eventually, replying, vacated_url
 from tests.support.provider import DROP, HANG, Script, answer
 from tests.support.server import Server
@@ -171,6 +170,5 @@ def test_what_cannot_be_sent_is_refused():
         client.llm("hi", temperature=float("nan"))
     with pytest.raises(HeadwaterError, match="UTF-8"):
         client.llm("caf\udce9")
-    assert MAX_DOCUMENT_BYTES == MAX_UPLOAD_BYTES
     with pytest.raises(HeadwaterError, match="100 MiB"):
-        client.ingest(bytes(MAX_DOCUMENT_BYTES + 1), "big.txt")
+        client.ingest(bytes(MAX_UPLOAD_BYTES + 1), "big.txt")

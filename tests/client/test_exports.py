@@ -8,7 +8,8 @@ import serve_app
 NAMES = {
     *("Client", "HeadwaterError", "Unreachable"),
     *("Event", "Started", "Text", "Reasoning", "Progress", "Source", "Sources", "Result"),
-    *("Done", "Failed"),
+    *("ToolCall", "Thought", "Action", "Observation", "Hop", "Triple", "Done", "Failed"),
+    *("GraphRagRequest", "SearchRequest", "AgentRequest", "ListRequest", "DeleteRequest", "Tool"),
     *("Caller", "Message", "LlmRequest", "PromptRequest", "DocumentRagRequest", "IngestRequest"),
 }
 

@@ -18,7 +18,7 @@ from serve_app import (
     Text,
 )
 from serve_app.client.replies import Reader
-from serve_app.trustgraph.replies import writer_for
+from serve_app.trustgraph.requests import writer_for
 from tests.support.provider import event as framed
 
 words = st.text(min_size=1)

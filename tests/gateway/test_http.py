@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from serve_app.gateway.limits import MAX_REQUEST_BYTES
+from serve_app.limits import MAX_REQUEST_BYTES
 from tests.support.provider import Script, answer, chunk, ending
 from tests.support.wire import all_of, over_sse
 

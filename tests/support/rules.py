@@ -19,6 +19,8 @@ REQUESTS = {
     "text-completion": {"system": "Be brief.", "prompt": QUESTION},
     "prompt": {"id": "question", "variables": {"question": QUESTION}},
     "document-rag": {"query": QUESTION, "collection": "rules"},
+    "graph-rag": {"query": QUESTION, "collection": "rules"},
+    "agent": {"question": QUESTION, "collection": "rules"},
 }
 HANG_UP_SECONDS = 0.25
 HASTY_SECONDS = 0.4

@@ -1,4 +1,4 @@
-"""What the gateway accepts, and how it reads it."""
+"""Reads what callers send, within the limits."""
 
 from typing import Any
 
@@ -6,11 +6,7 @@ import msgspec
 from starlette.requests import Request
 
 from serve_app.errors import HeadwaterError
-
-MAX_REQUEST_BYTES = 16 * 2**20
-MAX_UPLOAD_BYTES = 100 * 2**20
-MAX_JSON_DEPTH = 64
-MAX_STREAMS_PER_SOCKET = 1000
+from serve_app.limits import MAX_JSON_DEPTH
 
 
 async def read_body(request: Request, limit: int) -> bytes:
