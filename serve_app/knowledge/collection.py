@@ -1,12 +1,10 @@
 """One collection: a LanceDB table with a row for each passage."""
 
 import asyncio
-import hashlib
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from lancedb import AsyncTable
 from lancedb.expr import Expr, col, lit
@@ -15,6 +13,7 @@ from lancedb.query import MatchQuery
 
 from serve_app.knowledge.documents import Document, Passage
 from serve_app.knowledge.embedding import Vectors
+from serve_app.knowledge.rows import rows_of
 
 _INDEXES: dict[str, BTree | FTS] = {
     "document_id": BTree(),
@@ -28,22 +27,11 @@ KEEP_OLD_FILES = timedelta(seconds=30)
 _ROWS_PER_FILE = 1024
 
 
-def schema(dimensions: int) -> pa.Schema:
-    # Without a primary key, two writers that add the same document would both succeed.
-    primary = {"lance-schema:unenforced-primary-key": "true"}
-    return pa.schema(
-        [
-            pa.field("key", pa.string(), nullable=False, metadata=primary),
-            ("document_id", pa.string()),
-            ("fingerprint", pa.string()),
-            ("title", pa.string()),
-            ("position", pa.int32()),
-            ("page", pa.int32()),
-            ("heading", pa.string()),
-            ("text", pa.string()),
-            ("vector", pa.list_(pa.float32(), dimensions)),
-        ]
-    )
+class Edition(NamedTuple):
+    """Differs after every commit. A collection that is made again has another `table_id`."""
+
+    table_id: str
+    version: int
 
 
 class Stored(NamedTuple):
@@ -54,9 +42,22 @@ class Stored(NamedTuple):
 class Collection:
     """Reads the table as it was when found. Do not keep one: old versions are soon deleted."""
 
-    def __init__(self, table: AsyncTable, uri: str) -> None:
+    def __init__(self, table: AsyncTable, uri: str, edition: Edition) -> None:
         self._table = table
         self.uri = uri
+        self.edition = edition
+
+    async def read(self, columns: list[str]) -> pa.Table:
+        return await self._table.query().select(columns).to_arrow()
+
+    async def revisions(self) -> pa.Table:
+        """The `revision` of each row, and the `_rowid` by which this edition can `take` it."""
+        return await self._table.query().select(["revision"]).with_row_id().to_arrow()
+
+    async def take(self, row_ids: list[int], columns: list[str]) -> pa.Table:
+        if not row_ids:
+            return (await self._table.schema()).empty_table().select(columns)
+        return await self._table.take_row_ids(row_ids).select(columns).to_arrow()
 
     async def is_empty(self) -> bool:
         return not await self._table.count_rows()
@@ -68,7 +69,7 @@ class Collection:
 
     async def put(self, document: Document, passages: Sequence[Passage], vectors: Vectors) -> bool:
         """Stores a document in one commit, and says whether that replaced an earlier one."""
-        rows = await asyncio.to_thread(_rows, document, passages, vectors)
+        rows = await asyncio.to_thread(rows_of, document, passages, vectors)
         merged = await (
             self._table.merge_insert("key")
             .when_matched_update_all()
@@ -115,20 +116,3 @@ class Collection:
 
 def _of_document(document_id: str) -> Expr:
     return col("document_id") == lit(document_id)
-
-
-def _rows(document: Document, passages: Sequence[Passage], vectors: Vectors) -> pa.Table:
-    count, dimensions = vectors.shape
-    prefix = hashlib.sha256(document.id.encode()).hexdigest()[:32]
-    columns = {
-        "key": [f"{prefix}-{position}" for position in range(count)],
-        "document_id": pa.repeat(document.id, count),
-        "fingerprint": pa.repeat(document.fingerprint(), count),
-        "title": pa.repeat(document.title, count),
-        "position": np.arange(count),
-        "page": [passage.page for passage in passages],
-        "heading": [passage.heading for passage in passages],
-        "text": [passage.text for passage in passages],
-        "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), dimensions),
-    }
-    return pa.table(columns, schema=schema(dimensions))

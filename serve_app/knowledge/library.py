@@ -63,6 +63,6 @@ async def open_service(
     config: Config, prompt: Service[PromptRequest]
 ) -> AsyncIterator[Service[IngestRequest]]:
     async with open_embedder(config.embedding) as embedder:
-        store = Store(config, embedder.dimensions)
+        store = Store(config, await embedder.dimensions())
         async with aclosing(Writer(store)) as writer:
             yield Library(store, writer, embedder).ingest

@@ -1,10 +1,13 @@
 """Finds a workspace's collections under `data`, and refuses those that it would misread."""
 
+from uuid import uuid4
+
 import lancedb
 
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
-from serve_app.knowledge.collection import Collection, schema
+from serve_app.knowledge.collection import Collection, Edition
+from serve_app.knowledge.rows import schema
 from serve_app.storage import path_name, workspace_uri
 
 FORMAT_VERSION = 1
@@ -14,7 +17,7 @@ _MEGABYTE = 2**20
 class Store:
     """Keeps no collection open, so each call sees all that any process has committed."""
 
-    def __init__(self, config: Config, dimensions: int) -> None:
+    def __init__(self, config: Config, dimensions: int = 0) -> None:
         self._data = config.data
         self._embedding_model = config.embedding.id
         self._dimensions = dimensions
@@ -44,6 +47,7 @@ class Store:
         record = {
             "headwater:format": str(FORMAT_VERSION),
             "headwater:embedding": self._embedding_model,
+            "headwater:id": uuid4().hex,
             # The table's own name may be a digest.
             "headwater:collection": name,
         }
@@ -69,7 +73,8 @@ class Store:
                 f"collection {name!r} was embedded with {model}, not {self._embedding_model}; "
                 f"set embedding.id to {model}, or ingest into another collection",
             )
-        return Collection(table, self.uri(workspace, name))
+        edition = Edition(record[b"headwater:id"].decode(), await table.version())
+        return Collection(table, self.uri(workspace, name), edition)
 
     def _folder(self, workspace: str) -> str:
         return f"{workspace_uri(self._data, workspace)}/collections"
