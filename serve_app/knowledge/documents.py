@@ -20,7 +20,10 @@ class Statement(Struct, frozen=True):
 
 
 class Section(Struct, frozen=True, omit_defaults=True):
-    """Text that no heading interrupts, with the headings above it, outermost first."""
+    """Text that no heading interrupts, with the headings above it, outermost first.
+
+    Blank lines part its paragraphs. If it has triples, each line of its text says one, in order.
+    """
 
     text: str
     headings: tuple[str, ...] = ()
@@ -29,9 +32,12 @@ class Section(Struct, frozen=True, omit_defaults=True):
 
 
 class Document(Struct, frozen=True, omit_defaults=True):
+    """`warnings` tell the user what of the file could not be read."""
+
     id: str
     title: str
     sections: tuple[Section, ...]
+    warnings: tuple[str, ...] = ()
 
     def fingerprint(self) -> str:
         """Equal for two files that read the same, however each was saved."""
