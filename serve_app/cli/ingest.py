@@ -42,6 +42,8 @@ def ingest(args: Namespace, terminal: Terminal) -> int:
             documents = news.value["documents"]
             tally.update(document["status"] for document in documents)
             terminal.note(f"[{finished}/{len(files)}] {name}: {_outcome(documents)}")
+            for warning in (w for document in documents for w in document.get("warnings", ())):
+                terminal.note(f"  warning: {warning}")
         elif isinstance(news, Exception):
             if _stops_every_file(news):
                 raise news
