@@ -1,7 +1,9 @@
 """The server's settings. They hold no secret: keys and the token come from the environment."""
 
+import math
 import os
 from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -16,6 +18,36 @@ from serve_app.settings import ModelId, Seconds, Settings
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 FLAGS = ("host", "port", "data", "model")
+VLLM_ENGINE = "vllm-engine"
+SERVICES = ("llm", "prompt", "library", "document-rag", "graph-rag", "agent")
+
+
+def _absolute(location: str) -> str:
+    """Replicas have a working directory of their own."""
+    return location if "://" in location else str(Path(location).expanduser().absolute())
+
+
+def _import_path(path: str) -> str:
+    place, _, function = path.rpartition(":")
+    if not (place and function.isidentifier()):
+        raise ValueError(f"{path!r} is not FILE.py:FUNCTION or MODULE:FUNCTION")
+    return f"{_absolute(place)}:{function}" if place.endswith(".py") else path
+
+
+class EngineLayout(Settings, extra="ignore", strict=True):
+    """Those of vLLM's engine arguments that say which GPUs it takes."""
+
+    tensor_parallel_size: int = Field(1, ge=1, le=1024)
+    pipeline_parallel_size: int = Field(1, ge=1, le=1024)
+    data_parallel_size: int = Field(1, ge=1, le=1024)
+    prefill_context_parallel_size: int = Field(1, ge=1, le=1024)
+    device_ids: list[Annotated[int, Field(ge=0)]] | None = None
+
+    def devices(self, first_free: int) -> list[int]:
+        if self.device_ids is not None:
+            return self.device_ids
+        count = math.prod(self.model_dump(exclude={"device_ids"}).values())
+        return list(range(first_free, first_free + count))
 
 
 class ModelConfig(Settings):
@@ -28,6 +60,16 @@ class ModelConfig(Settings):
     streaming: bool = True
     options: dict[str, JsonValue] = {}
     extra_body: dict[str, JsonValue] = {}
+    generator: Annotated[str, AfterValidator(_import_path)] | None = None
+    retries: int = Field(2, ge=0, le=10)
+    max_retry_wait: Seconds = 10
+    fallback: list[str] = []
+
+    @model_validator(mode="after")
+    def _says_which_gpus(self) -> Self:
+        if self.provider == VLLM_ENGINE:
+            EngineLayout.model_validate(self.options)
+        return self
 
     @property
     def provider(self) -> str:
@@ -41,11 +83,6 @@ class ModelConfig(Settings):
     def window(self) -> int:
         """The tokens that a prompt and its answer may take together."""
         return self.context_window or (2048 if self.provider == "local" else 8192)
-
-
-def _absolute(location: str) -> str:
-    """Replicas have a working directory of their own."""
-    return location if "://" in location else str(Path(location).expanduser().absolute())
 
 
 class Config(Settings):
@@ -77,6 +114,58 @@ class Config(Settings):
                 for name, entry in named.items()
             }
         }
+
+    @model_validator(mode="after")
+    def _names_known_models(self) -> Self:
+        uses = [(f"service_models.{key}", name) for key, name in self.service_models.items()]
+        for key, model in self.models.items():
+            uses += [(f"models.{key}.fallback", name) for name in model.fallback]
+        for place, name in uses:
+            if name not in self.models:
+                raise ValueError(f"{place}: {name!r} is not in models ({', '.join(self.models)})")
+        try:
+            TopologicalSorter({key: m.fallback for key, m in self.models.items()}).prepare()
+        except CycleError as error:
+            circle = " -> ".join(reversed(error.args[1]))
+            raise ValueError(f"fallback goes in a circle: {circle}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _give_each_service_a_model(self) -> Self:
+        for service in self.service_models:
+            if service not in SERVICES:
+                raise ValueError(f"service_models: {service!r} is not one of {', '.join(SERVICES)}")
+        # Else a service would fit its prompt to one model, and a service behind it ask another.
+        if self.service_models:
+            for service in SERVICES:
+                self.service_models.setdefault(service, self.model)
+        return self
+
+    @property
+    def engine_devices(self) -> dict[str, list[int]]:
+        """For each vLLM engine, its GPUs among those of the `llm` deployment."""
+        devices: dict[str, list[int]] = {}
+        first_free = 0
+        for name, model in self.models.items():
+            if model.provider == VLLM_ENGINE:
+                devices[name] = EngineLayout.model_validate(model.options).devices(first_free)
+                first_free = max(first_free, max(devices[name], default=-1) + 1)
+        return devices
+
+    @property
+    def gpus(self) -> int:
+        """The GPUs that the `llm` deployment must ask Ray for."""
+        return max((gpu + 1 for gpus in self.engine_devices.values() for gpu in gpus), default=0)
+
+    def fallback_order(self, name: str) -> list[str]:
+        """The model and then its fallbacks, each followed by its own."""
+        order: list[str] = []
+        pending = [name]
+        while pending:
+            if (name := pending.pop()) not in order:
+                order.append(name)
+                pending += reversed(self.models[name].fallback)
+        return order
 
     def model_named(self, name: str | None) -> ModelConfig:
         """The model that a request asks for; the default one if it names none."""
