@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from serve_app.config import Config, load_config
+from serve_app.config import SERVICES, Config, load_config
 from serve_app.errors import SetupError
 from serve_app.storage import path_name
+from serve_app.wiring import BLUEPRINTS
 
 
 @pytest.fixture
@@ -39,6 +40,13 @@ def test_a_file_reads_the_same_however_it_was_saved(written, encoding):
         ("model: gpt-4", "'gpt-4' is not PROVIDER:NAME"),
         ("models: {fast: {id: 'openai:a', window: 1}}", "models.fast.window: unknown key"),
         ("allowed_origins: ['*']", "allowed_origins.0"),
+        ("service_models: {rag: a}", "'a' is not in models"),
+        ("{model: 'a:b', service_models: {rag: 'a:b'}}", "'rag' is not one of llm, prompt"),
+        ("models: {'a:b': {fallback: [c]}}", "models.a:b.fallback: 'c' is not in models"),
+        ("models: {'a:b': {fallback: ['a:b']}}", "circle: a:b -> a:b"),
+        ("models: {'a:b': {fallback: ['a:c']}, 'a:c': {fallback: ['a:b']}}", "a:b -> a:c -> a:b"),
+        ("models: {'a:b': {generator: acme.py}}", "is not FILE.py:FUNCTION"),
+        ("models: {'vllm-engine:b': {options: {tensor_parallel_size: two}}}", "tensor_parallel"),
         ("port: [", "is not YAML"),
         ("- port", "must hold settings"),
     ],
@@ -56,9 +64,35 @@ def test_the_window_is_set_for_each_model():
     assert [model.window for model in config.models.values()] == [2048, 99_000, 8192]
 
 
+def test_every_service_can_have_a_model():
+    assert set(SERVICES) == set(BLUEPRINTS)
+
+
+def test_each_fallback_is_followed_by_its_own_and_none_comes_twice():
+    lists = {"a": "bd", "b": "cd", "c": "", "d": ""}
+    models = {name: {"id": "x:y", "fallback": list(names)} for name, names in lists.items()}
+    assert Config(model="a", models=models).fallback_order("a") == list("abcd")
+
+
+@pytest.mark.parametrize(
+    ("engines", "devices", "gpus"),
+    [
+        ([], [], 0),
+        ([{}], [[0]], 1),
+        ([{"tensor_parallel_size": 2, "pipeline_parallel_size": 2}, {}], [[0, 1, 2, 3], [4]], 5),
+        ([{"device_ids": [0]}, {"device_ids": [0]}], [[0], [0]], 1),
+        ([{"device_ids": []}], [[]], 0),
+    ],
+)
+def test_engines_get_gpus_of_their_own(engines, devices, gpus):
+    config = Config(models={f"vllm-engine:{n}": {"options": o} for n, o in enumerate(engines)})
+    assert (list(config.engine_devices.values()), config.gpus) == (devices, gpus)
+
+
 @pytest.mark.parametrize("path", sorted(Path("configs").glob("headwater*.yaml")), ids=str)
 def test_the_example_configs_load(path):
-    assert load_config(str(path)).models
+    config = load_config(str(path))
+    assert Config.model_validate_json(config.model_dump_json()).model_dump() == config.model_dump()
 
 
 @given(st.text(min_size=1), st.text(min_size=1))

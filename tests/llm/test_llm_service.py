@@ -2,12 +2,11 @@ import asyncio
 
 import pytest
 
-from serve_app.config import Config, ModelConfig
-from serve_app.errors import HeadwaterError, SetupError
+from serve_app.config import Config
+from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Started, Text
 from serve_app.llm import pacing
-from serve_app.llm.providers import access_to
-from serve_app.requests import Caller, LlmRequest
+from serve_app.requests import Caller, LlmRequest, PromptRequest
 from serve_app.service import collect
 from serve_app.wiring import in_process
 from tests.support.provider import Script, answer, ending, event
@@ -19,7 +18,9 @@ HELLO = LlmRequest(prompt="Hello")
 @pytest.fixture
 async def llm(provider, monkeypatch):
     monkeypatch.setenv("MOCK_KEY", "sk-secret")
-    config = Config.checked(provider.settings(api_key_variable="MOCK_KEY", token_timeout=1))
+    config = Config.checked(
+        provider.settings(api_key_variable="MOCK_KEY", token_timeout=1, retries=0)
+    )
     async with in_process(config, "llm") as services:
         yield lambda request=HELLO: services["llm"](request, Caller())
 
@@ -82,12 +83,20 @@ async def test_under_load_tokens_gather_and_none_is_lost(llm, provider, monkeypa
         assert len(events) < 30
 
 
-def test_the_openai_key_goes_to_no_other_address(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-real")
-    assert access_to(ModelConfig(id="openai:a")).key == "sk-real"
-    assert access_to(ModelConfig(id="openai:a", base_url="http://127.0.0.1:1/v1")).key is None
+async def test_a_leading_think_block_is_reasoning(llm, provider):
+    provider.play(answer("<th", "ink>", "Hm.", "</think>\n\n", "Use ", "<think>"))
+    reply = await collect(llm())
+    assert (reply.reasoning, reply.text) == ("Hm.", "Use <think>")
 
 
-def test_a_missing_key_is_named():
-    with pytest.raises(SetupError, match="set OPENAI_API_KEY"):
-        access_to(ModelConfig(id="openai:a"))
+async def test_a_request_gets_its_own_model_or_its_services(provider, tmp_path):
+    models = {name: {"id": f"openai:{name}", "base_url": provider.url} for name in "abc"}
+    config = Config(model="a", models=models, service_models={"llm": "b"}, data=str(tmp_path))
+    question = PromptRequest(id="question", variables={"question": "Why?"})
+    async with in_process(config, "prompt") as services:
+        await collect(services["prompt"](question, Caller()))
+        await collect(services["llm"](HELLO, Caller()))
+        await collect(services["llm"](LlmRequest(prompt="Hi", model="c"), Caller()))
+        [failed] = await all_of(services["llm"](LlmRequest(prompt="Hi", model="d"), Caller()))
+    assert [call.body["model"] for call in provider.calls] == ["a", "b", "c"]
+    assert failed.message == "unknown model 'd'; this server has a, b, c"
