@@ -67,6 +67,8 @@ async def open_adapter(
             raise SetupError(f"{model.id} holds {held} tokens; set its context_window to that")
         yield (await asyncio.to_thread(_Engine, llm, model)).stream
     finally:
+        if llm.output_handler:
+            llm.output_handler.cancel()  # else it logs the shutdown as a crash
         await asyncio.to_thread(llm.shutdown)
 
 

@@ -36,7 +36,7 @@ class Engine:
         self.steps = [("Hel", None), ("", None), ("lo", "stop")]
         self.started, self.open_requests, self.errored, self.stopped = [], 0, False, False
         self.prompt_end = "assistant\n"
-        self.renderer = self
+        self.renderer, self.output_handler = self, None
         self.model_config = Fake(max_model_len=8192, get_diff_sampling_param=lambda: {"top_k": 20})
 
     def from_engine_args(self, arguments):
