@@ -13,9 +13,8 @@ from serve_app.wiring import BLUEPRINTS
 APP_NAME = "headwater"
 
 _OPTIONS: dict[str, Any] = {
-    # A replica mostly waits on sockets. Serve's defaults are 5 requests and a whole CPU.
+    # A replica mostly waits on sockets, so it takes many requests and reserves no CPU.
     "max_ongoing_requests": 100_000,
-    "ray_actor_options": {"num_cpus": 0},
     "health_check_period_s": 2,
     "graceful_shutdown_timeout_s": DRAIN_SECONDS,
     "logging_config": {"log_level": "WARNING", "enable_access_log": False},
@@ -33,8 +32,13 @@ def application(config: Config) -> serve.Application:
     Access(config)  # refuses a server that is open to the network
     services: dict[str, serve.Application] = {}
     for name, blueprint in BLUEPRINTS.items():
-        deployment = serve.deployment(ServiceReplica, name=name, **_OPTIONS)
+        deployment = _deployment(ServiceReplica, name, gpus=config.gpus if name == "llm" else 0)
         services[name] = deployment.bind(name, config, {c: services[c] for c in blueprint.calls})
-    gateway = serve.deployment(serve.ingress()(GatewayReplica), name="gateway", **_OPTIONS)
+    gateway = _deployment(serve.ingress()(GatewayReplica), "gateway")
     bound: serve.Application = gateway.bind(config, services)
     return bound
+
+
+def _deployment(replica: type, name: str, gpus: float = 0) -> serve.Deployment:
+    resources = {"num_cpus": 0, "num_gpus": gpus}
+    return serve.deployment(replica, name=name, ray_actor_options=resources, **_OPTIONS)

@@ -8,7 +8,7 @@ from serve_app.errors import SetupError
 from serve_app.gateway.access import Access
 from serve_app.gateway.listener import bind
 from serve_app.knowledge import embedding
-from serve_app.llm.providers import access_to
+from serve_app.llm import models, vllm_engine
 from serve_app.local import files
 
 
@@ -16,7 +16,7 @@ def check(config: Config) -> None:
     Access(config)
     bind(config.host, config.port).close()
     for model in config.models.values():
-        access_to(model)
+        models.check(model)
     if "://" not in config.data:
         try:
             Path(config.data).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -29,4 +29,6 @@ def download(config: Config) -> None:
     for model in config.models.values():
         if model.provider == "local":
             files.fetch(model.name)
+        elif model.provider == "vllm-engine":
+            vllm_engine.fetch(model)
     embedding.fetch(config.embedding)

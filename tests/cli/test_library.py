@@ -48,7 +48,7 @@ def test_the_agent_s_steps_go_to_stderr(run, stocked, provider):
 def test_models_tries_each_model_itself(run, provider, config):
     provider.play(lambda call: Script([b"no"], 401) if call.body["model"] == "b" else answer("OK"))
     models = {name: {"id": f"openai:{name}", "base_url": provider.url} for name in "ab"}
-    models["b"]["fallbacks"] = ["a"]
+    models["b"]["fallback"] = ["a"]
     with Server(Config.checked({"model": "a", "models": models}), "llm") as server:
         status, out, _ = run("models", "-u", server.url)
     working, broken = out.splitlines()

@@ -69,7 +69,7 @@ class Provider:
     def settings(self, **model):
         return {
             "model": "openai:mock",
-            "models": {"openai:mock": {"base_url": self.url, **model}},
+            "models": {"openai:mock": {"base_url": self.url, "retries": 0, **model}},
         }
 
     async def complete(self, request):

@@ -27,7 +27,7 @@ HASTY_SECONDS = 0.4
 
 
 def settings(provider):
-    hasty = {"first_token_timeout": HASTY_SECONDS, "token_timeout": HASTY_SECONDS}
+    hasty = {"retries": 0, "first_token_timeout": HASTY_SECONDS, "token_timeout": HASTY_SECONDS}
     settings = provider.settings()
     settings["models"]["hasty"] = {"id": "openai:mock", "base_url": provider.url, **hasty}
     return settings
