@@ -1,17 +1,16 @@
-"""The agent service."""
+"""The agent service: answers a question in steps, with tools."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
 
+from serve_app.agent.run import run
+from serve_app.agent.tools.services import ServiceTools
+from serve_app.agent.tools.toolbox import Toolbox
 from serve_app.config import Config
-from serve_app.requests import (
-    AgentRequest,
-    Caller,
-    DocumentRagRequest,
-    GraphRagRequest,
-    PromptRequest,
-)
-from serve_app.service import Service, Stream
+from serve_app.errors import SetupError
+from serve_app.requests import AgentRequest, DocumentRagRequest, GraphRagRequest, PromptRequest
+from serve_app.service import Service
 
 
 @asynccontextmanager
@@ -21,9 +20,13 @@ async def open_service(
     document_rag: Service[DocumentRagRequest],
     graph_rag: Service[GraphRagRequest],
 ) -> AsyncIterator[Service[AgentRequest]]:
-    def agent(request: AgentRequest, caller: Caller) -> Stream:
-        variables = {"question": request.question}
-        question = PromptRequest(id="question", variables=variables, **request.model_settings())
-        return prompt(question, caller)
-
-    yield agent
+    settings = config.agent
+    for model in [*settings.step_formats, *(getattr(t, "model", None) for t in settings.tools)]:
+        if model and model not in config.models:
+            raise SetupError(
+                f"the agent's config names the model {model!r}, which is not in models"
+            )
+    services = ServiceTools(config, prompt, document_rag, graph_rag)
+    async with aclosing(Toolbox(settings, services)) as toolbox:
+        await toolbox.open()
+        yield partial(run, config, prompt, toolbox)

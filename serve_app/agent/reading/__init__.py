@@ -1,0 +1,1 @@
+"""Reads the reply of one step as it streams."""
