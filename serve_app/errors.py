@@ -29,6 +29,17 @@ class HeadwaterError(Exception):
         return Failed(self.code, self.message, self.retryable)
 
 
+def failure_of(error: Exception, request_id: str | None = None) -> Failed:
+    """What a caller is told. The text of an unexpected error goes to the log alone."""
+    if isinstance(error, HeadwaterError):
+        return error.event
+    import logging  # clients import this module, and start quicker without it
+
+    where = f"request {request_id}" if request_id else "the details"
+    logging.getLogger(__name__).error("internal error; %s", where, exc_info=error)
+    return Failed("internal", f"internal error; the log has {where}")
+
+
 class SetupError(Exception):
     """The server cannot start as it is configured."""
 

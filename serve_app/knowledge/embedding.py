@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import aclosing, asynccontextmanager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
-from serve_app import hub
-from serve_app.errors import SetupError
+from serve_app.knowledge.embedding_files import model_folder
 from serve_app.knowledge.settings import EmbeddingConfig
 
 if TYPE_CHECKING:
@@ -15,9 +14,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Vectors: TypeAlias = "NDArray[np.float32]"
-
-MODEL_FILE = "onnx/model.onnx"
-_FILES = [MODEL_FILE, "config.json", "tokenizer.json", "tokenizer_config.json"]
 
 
 class Embedder(Protocol):
@@ -34,20 +30,28 @@ class Embedder(Protocol):
         """One row of length 1 for each question. These do not wait behind passages."""
 
 
-def fetch(config: EmbeddingConfig) -> Path:
-    """The model's folder, downloaded unless it is cached. Blocks."""
-    provider, _, name = config.id.partition(":")
-    if provider != "local":
-        raise SetupError(f"the embedding model must be local:NAME, not {config.id}")
-    folder = hub.download(name, _FILES)
-    if missing := [file for file in _FILES if not (folder / file).is_file()]:
-        raise SetupError(f"{name} cannot be the embedding model: it has no {', '.join(missing)}")
-    return folder
+def fetch(config: EmbeddingConfig) -> Path | None:
+    """A local model's folder, downloaded unless it is cached. Blocks.
+
+    Of a provider's model this only checks the address and the key, and calls nobody.
+    """
+    if config.provider == "local":
+        return model_folder(config.name)
+    from serve_app.knowledge.remote_embedder import endpoint_of
+
+    endpoint_of(config)
+    return None
 
 
 @asynccontextmanager
 async def open_embedder(config: EmbeddingConfig) -> AsyncIterator[Embedder]:
-    from serve_app.knowledge.local_embedder import LocalEmbedder
+    if config.provider == "local":
+        from serve_app.knowledge.local_embedder import LocalEmbedder
 
-    with closing(await asyncio.to_thread(lambda: LocalEmbedder(fetch(config)))) as embedder:
-        yield embedder
+        with closing(await asyncio.to_thread(LocalEmbedder, config)) as local:
+            yield local
+    else:
+        from serve_app.knowledge.remote_embedder import RemoteEmbedder
+
+        async with aclosing(RemoteEmbedder(config)) as remote:
+            yield remote
