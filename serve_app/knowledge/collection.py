@@ -1,30 +1,27 @@
 """One collection: a LanceDB table with a row for each passage."""
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
 import pyarrow as pa
 from lancedb import AsyncTable
-from lancedb.expr import Expr, col, lit
-from lancedb.index import FTS, BTree
+from lancedb.expr import Expr, col
+from lancedb.index import FTS
 from lancedb.query import MatchQuery
 
-from serve_app.knowledge.documents import Document, Passage
 from serve_app.knowledge.embedding import Vectors
-from serve_app.knowledge.rows import rows_of
+from serve_app.knowledge.rows import RECORD, Extracted, with_extracted
 
-_INDEXES: dict[str, BTree | FTS] = {
-    "document_id": BTree(),
-    # ICU finds the words of scripts that have no spaces.
-    "text": FTS(base_tokenizer="icu/split"),
-}
+_INDEXES = {"text": FTS(base_tokenizer="icu/split")}
 _FOUND = ["key", "document_id", "title", "text", "page"]
-# Searches that began before a compaction still read the files that it replaced.
+# Reads that began before a compaction still need the files that it replaced.
 KEEP_OLD_FILES = timedelta(seconds=30)
-# Compaction rewrites only the files that are smaller than this, so its cost stays level.
-_ROWS_PER_FILE = 1024
+_KEEP_ALL_FILES = timedelta(days=36_500)
+# Compaction joins only the files that are smaller than this, so its cost stays level.
+_ROWS_PER_FILE = 4096
+# LanceDB has no way to say that a match is an error. No key is a number, so this raises one.
+_FAIL = "CAST(target.key AS INT) = 0"
 
 
 class Edition(NamedTuple):
@@ -34,21 +31,37 @@ class Edition(NamedTuple):
     version: int
 
 
-class Stored(NamedTuple):
-    fingerprint: str
-    passages: int
-
-
 class Collection:
     """Reads the table as it was when found. Do not keep one: old versions are soon deleted."""
 
-    def __init__(self, table: AsyncTable, uri: str, edition: Edition) -> None:
+    def __init__(self, table: AsyncTable, schema: pa.Schema, version: int) -> None:
         self._table = table
-        self.uri = uri
-        self.edition = edition
+        self._schema = schema
+        self.record = {
+            key.decode().removeprefix(RECORD): value.decode()
+            for key, value in (schema.metadata or {}).items()
+        }
+        self.edition = Edition(self.record.get("id", ""), version)
 
-    async def read(self, columns: list[str]) -> pa.Table:
-        return await self._table.query().select(columns).to_arrow()
+    @property
+    def dimensions(self) -> int:
+        return int(self._schema.field("vector").type.list_size)
+
+    async def is_empty(self) -> bool:
+        return not await self.count_passages()
+
+    async def count_passages(self) -> int:
+        return await self._table.count_rows()
+
+    async def count_documents(self) -> int:
+        return await self._table.count_rows("position = 0")
+
+    async def read(self, columns: list[str], **among: Iterable[str]) -> pa.Table:
+        """Every row, or with `document_id=ids` or `key=keys` those that have one of them."""
+        query = self._table.query().select(columns)
+        for column, values in among.items():
+            query = query.where(col(column).isin(values))
+        return await query.to_arrow()
 
     async def revisions(self) -> pa.Table:
         """The `revision` of each row, and the `_rowid` by which this edition can `take` it."""
@@ -56,28 +69,42 @@ class Collection:
 
     async def take(self, row_ids: list[int], columns: list[str]) -> pa.Table:
         if not row_ids:
-            return (await self._table.schema()).empty_table().select(columns)
+            return self._schema.empty_table().select(columns)
         return await self._table.take_row_ids(row_ids).select(columns).to_arrow()
 
-    async def is_empty(self) -> bool:
-        return not await self._table.count_rows()
+    async def add(self, rows: pa.Table) -> None:
+        """Like `put`, and far quicker in a large table if none of the documents is there yet."""
+        merge = self._table.merge_insert("key").when_matched_update_all(where=_FAIL)
+        try:
+            await merge.when_not_matched_insert_all().execute(rows)
+        except (RuntimeError, ValueError) as error:
+            if "Cannot cast" not in str(error):
+                raise
+            await self.put(rows)
 
-    async def stored(self, document_id: str) -> Stored | None:
-        query = self._table.query().where(_of_document(document_id)).select(["fingerprint"])
-        rows = await query.to_arrow()
-        return Stored(rows["fingerprint"][0].as_py(), len(rows)) if len(rows) else None
-
-    async def put(self, document: Document, passages: Sequence[Passage], vectors: Vectors) -> bool:
-        """Stores a document in one commit, and says whether that replaced an earlier one."""
-        rows = await asyncio.to_thread(rows_of, document, passages, vectors)
-        merged = await (
+    async def put(self, rows: pa.Table) -> None:
+        """Stores whole documents in one commit, in place of any that have their ids."""
+        await (
             self._table.merge_insert("key")
             .when_matched_update_all()
             .when_not_matched_insert_all()
-            .when_not_matched_by_source_delete(_of_document(document.id))
+            .when_not_matched_by_source_delete(_of(rows["document_id"].unique().to_pylist()))
             .execute(rows)
         )
-        return bool(merged.num_updated_rows)
+
+    async def save_extracted(self, keys: list[str], extracted: Mapping[str, Extracted]) -> None:
+        """Gives passages the triples of their text. One that is gone or changed is left alone."""
+        found = await self.read(self._schema.names, key=keys)
+        if rows := with_extracted(found, extracted):
+            same = "target.fingerprint = source.fingerprint AND target.text = source.text"
+            await self._table.merge_insert("key").when_matched_update_all(where=same).execute(rows)
+
+    async def delete(self, document_id: str) -> bool:
+        """Says whether there was such a document."""
+        if not await self.read(["document_id"], document_id=[document_id]):
+            return False
+        await self._table.delete(_of([document_id]))
+        return True
 
     async def nearest(self, vector: Vectors, limit: int) -> pa.Table:
         """Passages by meaning. `_distance` is 1 less the cosine."""
@@ -105,14 +132,29 @@ class Collection:
     async def _has_index(self, column: str) -> bool:
         return any(index.columns == [column] for index in await self._table.list_indices())
 
-    async def compact(self) -> None:
-        """Joins small files and indexes new rows. Searches find them before that, but slowly."""
-        await self._table.checkout_latest()  # type: ignore[no-untyped-call]
+    async def join_files(self, rows: int) -> None:
+        """Joins the files that have fewer rows than this, and leaves the others as they are."""
         await self._table.optimize(
-            cleanup_older_than=KEEP_OLD_FILES,
-            compaction_options={"target_rows_per_fragment": _ROWS_PER_FILE},
+            cleanup_older_than=_KEEP_ALL_FILES,
+            compaction_options={
+                "target_rows_per_fragment": min(rows, _ROWS_PER_FILE),
+                "materialize_deletions": False,
+            },
         )
 
+    async def compact(self, sweep: bool = False) -> None:
+        """Rewrites the files that are small or hold a deleted row. A sweep deletes old files."""
+        await self._table.optimize(
+            cleanup_older_than=KEEP_OLD_FILES if sweep else _KEEP_ALL_FILES,
+            compaction_options={
+                "target_rows_per_fragment": _ROWS_PER_FILE,
+                "materialize_deletions_threshold": 0.0,
+            },
+        )
 
-def _of_document(document_id: str) -> Expr:
-    return col("document_id") == lit(document_id)
+    async def is_swept(self) -> bool:
+        return len(await self._table.list_versions()) == 1  # type: ignore[no-untyped-call]
+
+
+def _of(document_ids: list[str]) -> Expr:
+    return col("document_id").isin(document_ids)

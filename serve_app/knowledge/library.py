@@ -1,68 +1,132 @@
-"""The library service: stores an uploaded file as passages that can be searched."""
+"""The library service: ingests, lists and deletes documents."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from itertools import islice
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
 from serve_app.config import Config
-from serve_app.events import Done, Progress, Result
-from serve_app.knowledge.documents import Document, Passage
-from serve_app.knowledge.embedding import Embedder, Vectors, open_embedder
+from serve_app.errors import HeadwaterError
+from serve_app.events import Done
+from serve_app.knowledge.collection import Collection
+from serve_app.knowledge.embedding import Embedder, open_embedder
+from serve_app.knowledge.extraction import Extraction, Extractor
+from serve_app.knowledge.ingesting import Ingestion
 from serve_app.knowledge.readers import read
-from serve_app.knowledge.splitting import split
-from serve_app.knowledge.store import Store
+from serve_app.knowledge.store import Place, Store
+from serve_app.knowledge.tasks import Report, with_progress
 from serve_app.knowledge.writing import Writer
-from serve_app.requests import Caller, IngestRequest, PromptRequest
+from serve_app.requests import (
+    Caller,
+    DeleteRequest,
+    IngestRequest,
+    LibraryRequest,
+    ListRequest,
+    PromptRequest,
+)
 from serve_app.service import Service, Stream
 
-# Between two batches, progress is reported and other uploads have their turn at the model.
-BATCH = 64
+logger = logging.getLogger(__name__)
 
 
 class Library:
-    def __init__(self, store: Store, writer: Writer, embedder: Embedder) -> None:
+    def __init__(
+        self, store: Store, writer: Writer, embedder: Embedder, extractor: Extractor
+    ) -> None:
         self._store = store
         self._writer = writer
         self._embedder = embedder
+        self._extractor = extractor
 
-    async def ingest(self, request: IngestRequest, caller: Caller) -> Stream:
-        documents = await asyncio.to_thread(read, request)
-        outcomes = []
-        for document in documents:
-            existing = await self._store.find(caller.workspace, request.collection)
-            stored = await existing.stored(document.id) if existing else None
-            if stored and stored.fingerprint == await asyncio.to_thread(document.fingerprint):
-                outcomes.append(_outcome(document, "unchanged", stored.passages))
-                continue
-            passages: list[Passage] = []
-            batches: list[Vectors] = []
-            remaining = split(document, self._embedder.fits)
-            while batch := await asyncio.to_thread(list[Passage], islice(remaining, BATCH)):
-                if passages:
-                    yield Progress(f"embedded {len(passages):,} passages of {document.title}")
-                batches.append(await self._embedder.embed([passage.text for passage in batch]))
-                passages += batch
-            vectors = await asyncio.to_thread(np.concatenate, batches)
-            async with self._writer.turn(caller.workspace, request.collection) as collection:
-                replaced = await collection.put(document, passages, vectors)
-            outcomes.append(_outcome(document, "replaced" if replaced else "added", len(passages)))
-        yield Result({"documents": outcomes})
+    async def serve(self, request: LibraryRequest, caller: Caller) -> Stream:
+        async with aclosing(with_progress(partial(self._do, request, caller))) as events:
+            async for event in events:
+                yield event
         yield Done()
 
+    async def _do(self, request: LibraryRequest, caller: Caller, report: Report) -> dict[str, Any]:
+        workspace = caller.workspace
+        match request:
+            case IngestRequest():
+                return {"documents": await self._ingest(request, caller, report)}
+            case ListRequest(collection=str(name)):
+                rows = await (await self._open(workspace, name)).read(["document_id", "title"])
+                return {"documents": await asyncio.to_thread(_documents, rows)}
+            case DeleteRequest(document_id=str(document_id)):
+                await self._delete_document(workspace, request.collection, document_id)
+                return {"deleted": 1}
+            case DeleteRequest():
+                return {"deleted": await self._delete_collection(workspace, request.collection)}
+        return {"collections": await self._collections(workspace)}
 
-def _outcome(document: Document, status: str, passages: int) -> dict[str, Any]:
-    return {"document_id": document.id, "status": status, "passages": passages}
+    async def _ingest(self, request: IngestRequest, caller: Caller, report: Report) -> list[Any]:
+        store, writer, name = self._store, self._writer, request.collection
+        ingestion = Ingestion(store, writer, self._embedder, caller.workspace, name, report)
+        outcomes = await ingestion.run(await asyncio.to_thread(read, request))
+        if request.graph == "llm":
+            extraction = Extraction(store, writer, self._extractor, caller, name, report)
+            await extraction.run([outcome["document_id"] for outcome in outcomes])
+        return outcomes
+
+    async def _collections(self, workspace: str) -> list[dict[str, Any]]:
+        listed = [await self._summary(place) for place in await self._store.places(workspace)]
+        return sorted(filter(None, listed), key=itemgetter("name"))
+
+    async def _summary(self, place: Place) -> dict[str, Any] | None:
+        """A table that cannot be read counts as empty, so that it can be seen and deleted."""
+        try:
+            if not (collection := await self._store.open(place)):
+                return None
+            return {
+                "name": collection.record.get("collection", place.table),
+                "documents": await collection.count_documents(),
+                "passages": await collection.count_passages(),
+            }
+        except (OSError, RuntimeError, ValueError) as error:
+            logger.warning("could not read %s/%s: %s", *place, error)
+            return {"name": place.table, "documents": 0, "passages": 0}
+
+    async def _delete_document(self, workspace: str, name: str, document_id: str) -> None:
+        await self._open(workspace, name)
+        if not await self._writer.delete_document(self._store.place(workspace, name), document_id):
+            raise HeadwaterError(
+                "not-found", f"collection {name!r} has no document {document_id!r}"
+            )
+
+    async def _delete_collection(self, workspace: str, name: str) -> int:
+        place = self._store.place(workspace, name)
+        if place not in await self._store.places(workspace):
+            raise _unknown(name)
+        summary = await self._summary(place)
+        await self._writer.delete_collection(place)
+        return summary["documents"] if summary else 0
+
+    async def _open(self, workspace: str, name: str) -> Collection:
+        if collection := await self._store.open(self._store.place(workspace, name)):
+            return collection
+        raise _unknown(name)
+
+
+def _unknown(name: str) -> HeadwaterError:
+    return HeadwaterError("not-found", f"there is no collection {name!r}")
+
+
+def _documents(rows: pa.Table) -> list[dict[str, Any]]:
+    counted = rows.group_by(["document_id", "title"]).aggregate([([], "count_all")])
+    return list(
+        counted.rename_columns({"count_all": "passages"}).sort_by("document_id").to_pylist()
+    )
 
 
 @asynccontextmanager
 async def open_service(
     config: Config, prompt: Service[PromptRequest]
-) -> AsyncIterator[Service[IngestRequest]]:
-    async with open_embedder(config.embedding) as embedder:
-        store = Store(config, await embedder.dimensions())
-        async with aclosing(Writer(store)) as writer:
-            yield Library(store, writer, embedder).ingest
+) -> AsyncIterator[Service[LibraryRequest]]:
+    store = Store(config)
+    async with open_embedder(config.embedding) as embedder, aclosing(Writer(store)) as writer:
+        yield Library(store, writer, embedder, Extractor(config, prompt)).serve

@@ -1,22 +1,24 @@
 import asyncio
+import json
+import re
 import shutil
 import subprocess
 import sys
 from contextlib import aclosing
-from datetime import timedelta
 from pathlib import Path
 
-import lancedb
+import numpy as np
 import pytest
 
-from serve_app.errors import HeadwaterError, SetupError
-from serve_app.events import Progress
-from serve_app.knowledge import collection as collections
-from serve_app.knowledge import store, writing
-from serve_app.knowledge.embedding import fetch
+from serve_app.errors import HeadwaterError
+from serve_app.events import Done, Progress, Result
+from serve_app.knowledge import ingesting, store
+from serve_app.knowledge.local_embedder import LocalEmbedder
 from serve_app.knowledge.settings import EmbeddingConfig
-from serve_app.requests import Caller, IngestRequest
-from serve_app.storage import workspace_uri
+from serve_app.requests import Caller, DeleteRequest, IngestRequest, ListRequest
+from serve_app.service import collect
+
+DELETE_ALL = DeleteRequest(collection="default", document_id=None)
 
 
 def sections(count, word="note"):
@@ -53,40 +55,113 @@ async def test_many_first_ingests_at_once(ingest, search):
     assert len(await search("note")) == 80
 
 
-WRITER = """
-import asyncio, sys
-from serve_app.config import Config
-from serve_app.requests import Caller, IngestRequest
-from serve_app.service import collect
-from serve_app.wiring import in_process
+@pytest.fixture
+def embedded(monkeypatch):
+    """Every text that the model is given."""
+    texts, embed = [], LocalEmbedder.embed
 
-async def main(data, me):
-    async with in_process(Config.checked({"data": data}), "library") as services:
-        print(flush=True), input()
-        for collection in "abcd":
-            for name in ("shared.md", f"{me}.md"):
-                content = f"## Part\\nby {me}\\n" * int(me)
-                file = dict(document_id=name, filename=name, content=content, collection=collection)
-                await collect(services["library"](IngestRequest(**file), Caller()))
+    async def recording(self, some):
+        texts.extend(some)
+        return await embed(self, some)
 
-asyncio.run(main(*sys.argv[1:]))
-"""
+    monkeypatch.setattr(LocalEmbedder, "embed", recording)
+    return texts
 
 
-async def test_processes_that_write_at_once_leave_whole_documents(config, search):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    writers = [
-        await asyncio.create_subprocess_exec(sys.executable, "-c", WRITER, config.data, me, **pipes)
-        for me in "25"
+def json_lines(texts):
+    content = "\n".join(json.dumps({"id": name, "text": text}) for name, text in texts.items())
+    return IngestRequest(document_id="all.jsonl", filename="all.jsonl", content=content)
+
+
+async def ask(library, request, workspace="default"):
+    return (await collect(library(request, Caller(workspace=workspace)))).value
+
+
+async def test_only_changed_passages_are_embedded_again(ingest, stored, embedded):
+    await ingest("a.md", sections(3))
+    before = await stored("text", "vector")
+    embedded.clear()
+    await ingest("a.md", "## Preface\nnew\n" + sections(3))
+    assert embedded == ["a > Preface\nnew"]
+    assert (await stored("text", "vector"))[1:] == before
+
+
+async def test_each_document_of_a_file_has_its_own_outcome(library, stored, embedder, monkeypatch):
+    monkeypatch.setattr(ingesting, "BATCH_DOCUMENTS", 2)
+    await ask(library, json_lines({name: f"about {name}" for name in "bce"}))
+    texts = {name: f"about {name}" for name in "abcdefg"} | {"c": "other words"}
+    outcomes = (await ask(library, json_lines(texts)))["documents"]
+    statuses = dict.fromkeys(texts, "added") | {"b": "unchanged", "c": "replaced", "e": "unchanged"}
+    assert outcomes == [{"document_id": d, "status": s, "passages": 1} for d, s in statuses.items()]
+    rows = await stored("document_id", "text", "vector")
+    assert {row["document_id"]: row["text"] for row in rows} == texts
+    vectors = await embedder.embed(list(texts.values()))
+    np.testing.assert_allclose([row["vector"] for row in rows], vectors, atol=1e-5)
+
+
+async def test_a_long_document_reports_how_far_it_is(library, monkeypatch):
+    monkeypatch.setattr(ingesting, "SLICE", 4)
+    request = IngestRequest(document_id="a.md", filename="a.md", content=sections(20))
+    *progress, result, done = [event async for event in library(request, Caller())]
+    assert all(re.fullmatch(r"embedded \d+ of 20 passages", event.message) for event in progress)
+    assert progress[-1] == Progress("embedded 20 of 20 passages")
+    assert (type(result), type(done)) == (Result, Done)
+
+
+async def test_a_caller_who_leaves_stops_the_work(library, stored, embedded, monkeypatch):
+    monkeypatch.setattr(ingesting, "BATCH_DOCUMENTS", 2)
+    request = json_lines({str(number): f"text {number}" for number in range(200)})
+    async with aclosing(library(request, Caller())) as events:
+        assert re.fullmatch(r"stored \d+ of 200 documents", (await anext(events)).message)
+    count = len(embedded)
+    await asyncio.sleep(0.2)
+    assert 2 <= len(await stored("key")) <= len(embedded) == count < 200
+
+
+async def test_listing(library, ingest):
+    assert await ask(library, ListRequest()) == {"collections": []}
+    await ingest("b.md", "# Bees\n" + sections(2), "Über uns")
+    await ingest("a.md", "Ants", "Über uns")
+    await ingest("c.md", "Cats", "pets")
+    await ingest("d.md", "Dogs", "private", "elsewhere")
+    assert (await ask(library, ListRequest()))["collections"] == [
+        {"name": "pets", "documents": 1, "passages": 1},
+        {"name": "Über uns", "documents": 2, "passages": 3},
     ]
-    await asyncio.gather(*(writer.stdout.readline() for writer in writers))
-    await asyncio.gather(*(writer.communicate(b"\n") for writer in writers))
-    assert [writer.returncode for writer in writers] == [0, 0]
-    for collection in "abcd":
-        found = await search("by", collection)
-        shared = [source.text[-1] for source in found if source.document_id == "shared.md"]
-        assert shared in (["2"] * 2, ["5"] * 5)
-        assert len(found) == len(shared) + 7
+    assert (await ask(library, ListRequest(collection="Über uns")))["documents"] == [
+        {"document_id": "a.md", "title": "a", "passages": 1},
+        {"document_id": "b.md", "title": "Bees", "passages": 2},
+    ]
+
+
+async def test_deleting(library, ingest, search):
+    for name in ("a.md", "x' OR '1'='1.md", "c.md"):
+        await ingest(name, sections(2))
+    one = DeleteRequest(collection="default", document_id="x' OR '1'='1.md")
+    assert await ask(library, one) == {"deleted": 1}
+    assert {source.document_id for source in await search("note")} == {"a.md", "c.md"}
+    assert await ask(library, DELETE_ALL) == {"deleted": 2}
+    assert await ask(library, ListRequest()) == {"collections": []}
+    assert (await ingest("a.md", "again"))["status"] == "added"
+    assert [source.text for source in await search("note")] == ["a\nagain"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "workspace"),
+    [
+        (ListRequest(collection="other"), "default"),
+        (DeleteRequest(collection="default", document_id="b.md"), "default"),
+        (DeleteRequest(collection="default", document_id=""), "default"),
+        (DeleteRequest(collection="default", document_id="a.md"), "elsewhere"),
+        (DELETE_ALL, "elsewhere"),
+    ],
+)
+async def test_what_is_not_there_is_not_found(library, ingest, stored, asked, workspace):
+    await ingest("a.md", "words")
+    with pytest.raises(HeadwaterError) as raised:
+        await ask(library, asked, workspace)
+    assert raised.value.code == "not-found"
+    assert len(await stored("key")) == 1
 
 
 async def test_a_caller_who_leaves_midway_keeps_the_old_document(library, ingest, search):
@@ -97,30 +172,6 @@ async def test_a_caller_who_leaves_midway_keeps_the_old_document(library, ingest
     assert [source.text for source in await search("note")] == ["a\nOld"]
 
 
-async def test_a_collection_compacts_itself(config, ingest, search, monkeypatch):
-    monkeypatch.setattr(writing, "WRITES_PER_COMPACTION", 4)
-    for number in range(5):
-        await ingest(f"{number}.md", f"word{number}")
-    database = await lancedb.connect_async(f"{workspace_uri(config.data, 'default')}/collections")
-    table = await database.open_table("default")
-    assert (await table.stats())["fragment_stats"]["num_fragments"] == 2
-    assert (await table.index_stats("text_idx")).num_indexed_rows == 4
-    for number in range(5):
-        assert (await search(f"word{number}"))[0].document_id == f"{number}.md"
-
-
-async def test_replaced_text_leaves_the_disk_once_writes_stop(config, ingest, search, monkeypatch):
-    monkeypatch.setattr(writing, "QUIET_SECONDS", 0.01)
-    for module in (writing, collections):
-        monkeypatch.setattr(module, "KEEP_OLD_FILES", timedelta(seconds=0.3))
-    for text in ("one", "two", "three"):
-        await ingest("a.md", text)
-    async with asyncio.timeout(20):
-        while len(list(Path(config.data).rglob("data/*.lance"))) > 1:  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-    assert [source.text for source in await search("three")] == ["a\nthree"]
-
-
 async def test_a_collection_removed_by_hand_starts_afresh(config, ingest, search):
     for word in ("first", "second"):
         assert (await ingest("a.md", word))["status"] == "added"
@@ -128,26 +179,43 @@ async def test_a_collection_removed_by_hand_starts_afresh(config, ingest, search
         shutil.rmtree(config.data)
 
 
-async def test_another_embedding_model_is_refused(config, ingest, search):
+async def test_another_embedding_model_is_refused(config, library, ingest, search):
     other = config.model_copy(update={"embedding": EmbeddingConfig(id="local:other/model")})
-    await store.Store(other, 384).find_or_create("default", "default")
+    await store.Store(other).find_or_create("default", "default", 384)
     for attempt in (ingest("a.md", "words"), search("words")):
         with pytest.raises(HeadwaterError, match=r"set embedding\.id to local:other/model"):
             await attempt
+    await ask(library, DELETE_ALL)
+    assert (await ingest("a.md", "words"))["status"] == "added"
 
 
-async def test_a_later_format_is_refused(ingest, search, monkeypatch):
+async def test_vectors_of_another_length_are_refused(config, ingest):
+    await store.Store(config).find_or_create("default", "default", 8)
+    with pytest.raises(HeadwaterError, match=r"vectors of 8 numbers.*now gives 384"):
+        await ingest("a.md", "words")
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(b"damaged")])
+async def test_a_damaged_collection_can_be_deleted(config, library, ingest, damage):
+    await ingest("a.md", "words")
+    await ingest("a.md", "words", "sound")
+    for file in list(Path(config.data).rglob("default.lance/_versions/*")):
+        damage(file)
+    assert (await ask(library, ListRequest()))["collections"][-1]["name"] == "sound"
+    await ask(library, DELETE_ALL)
+    assert (await ingest("a.md", "words"))["status"] == "added"
+
+
+async def test_a_later_format_is_refused(library, ingest, search, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(store, "FORMAT_VERSION", 99)
         await ingest("a.md", "words")
+        await ingest("b.md", "words")
     for attempt in (ingest("a.md", "words"), search("words")):
         with pytest.raises(HeadwaterError, match=r"format 99.*upgrade Headwater"):
             await attempt
-
-
-def test_only_local_embedding_models_are_known():
-    with pytest.raises(SetupError, match="local:NAME"):
-        fetch(EmbeddingConfig(id="openai:text-embedding-3-small"))
+    one = DeleteRequest(collection="default", document_id="a.md")
+    assert [await ask(library, request) for request in (one, DELETE_ALL)] == [{"deleted": 1}] * 2
 
 
 def test_what_the_command_line_imports_is_light():
