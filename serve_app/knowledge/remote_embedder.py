@@ -8,16 +8,15 @@ from collections.abc import Iterator, Sequence
 import aiohttp
 import msgspec
 import numpy as np
-from yarl import URL
 
 from serve_app.config import ModelConfig
 from serve_app.errors import HeadwaterError, SetupError
 from serve_app.knowledge.context import estimate_tokens
 from serve_app.knowledge.embedding import Vectors
 from serve_app.knowledge.settings import EmbeddingConfig
-from serve_app.llm.http import CONNECT_SECONDS, Endpoint
-from serve_app.llm.providers import access_to
+from serve_app.llm.http import CONNECT_SECONDS, Endpoint, secrets_in
 from serve_app.llm.refusals import ProviderError, refusal
+from serve_app.llm.vendors.compatible import openai_endpoint
 
 FIRST_BACKOFF_SECONDS = 0.5
 
@@ -46,14 +45,10 @@ class _Reply(msgspec.Struct):
 
 def endpoint_of(config: EmbeddingConfig) -> Endpoint:
     """Finds the address and the key as for a language model. Raises SetupError without them."""
-    access = access_to(
-        ModelConfig(
-            id=config.id, base_url=config.base_url, api_key_variable=config.api_key_variable
-        )
+    model = ModelConfig(
+        id=config.id, base_url=config.base_url, api_key_variable=config.api_key_variable
     )
-    assert access
-    headers = {"authorization": f"Bearer {access.key}"} if access.key else {}
-    return Endpoint(URL(f"{access.base_url}/embeddings"), headers, access.key)
+    return openai_endpoint(model, "/embeddings")
 
 
 class RemoteEmbedder:
@@ -146,7 +141,7 @@ class RemoteEmbedder:
             message = f"no reply from {endpoint.url.origin()}: {type(error).__name__}"
             raise ProviderError("provider", message, retryable=True) from None
         if response.status != 200:
-            raise refusal(response.status, body, response.headers.get("retry-after", ""))
+            raise refusal(response.status, body, response.headers)
         return body
 
     def _vectors(self, body: bytes, expected: int) -> Vectors:
@@ -167,8 +162,8 @@ class RemoteEmbedder:
         return np.asarray(vectors / lengths, np.float32)
 
     def _worded(self, error: ProviderError) -> HeadwaterError:
-        key = self._endpoint.key
-        cause = (error.message.replace(key, "[key]") if key else error.message)[:_ERROR_CHARACTERS]
+        secrets = secrets_in(self._endpoint.url, self._endpoint.headers)
+        cause = error.without(secrets).message[:_ERROR_CHARACTERS]
         # What the endpoint calls a bad request is no fault of the user's file or question.
         code = "provider" if error.code == "invalid-request" else error.code
         return HeadwaterError(code, f"embedding model {self._config.id}: {cause}", error.retryable)

@@ -17,6 +17,8 @@ from serve_app.knowledge.readers.outline import Outline, one_line
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 200_000
 _WIDE_ROW = 3
+# For a file of one column: no text has this character.
+_NO_DELIMITER = "\0"
 _EXCEL_HINT = re.compile(r'"?sep=([,;|\t])"?[,;]*\n', re.IGNORECASE)
 # How a value with leading zeros is written, so that Excel keeps them.
 _EXCEL_TEXT = re.compile(r'="([^"]*)"')
@@ -30,7 +32,7 @@ def read(file: File) -> list[Document]:
         text, delimiter = "\n" + text[hint.end() :], hint[1]
     else:
         usual_first = "\t,;|" if file.ending == ".tsv" else ",;\t|"
-        delimiter = max(usual_first, key=lambda mark: _regularity(text, mark))
+        delimiter = max(_NO_DELIMITER + usual_first, key=lambda mark: _regularity(text, mark))
     rows = _rows(text, delimiter)
     sample = list(islice(rows, _SAMPLE_ROWS))
     outline = Outline()
@@ -74,7 +76,9 @@ def _cells(text: str, delimiter: str) -> Iterator[list[str]]:
         # A row that is not valid CSV is still clear if its quotes hide no delimiter.
         lines.seek(start)
         row = lines.readline().split(delimiter)
-        if delimiter != "\t" and any(cell.count('"') % 2 for cell in row):
+        if delimiter != "\t" and any(
+            cell.lstrip().startswith('"') and cell.count('"') % 2 for cell in row
+        ):
             raise unreadable(f'line {number} has a stray quote; inside quotes, write it as ""')
         yield row
         start, number = lines.tell(), number + 1
@@ -83,7 +87,7 @@ def _cells(text: str, delimiter: str) -> Iterator[list[str]]:
 def _header_position(rows: list[list[str]]) -> int:
     """Titles and notes above a header fill few of the table's columns."""
     filled = [sum(map(bool, row)) for row in rows]
-    usual = median_high(filled)
+    usual = median_high([count for count in filled if count > 1] or [1])
     # The column of a data frame's index has no name.
     return next(
         at for at, row in enumerate(rows) if filled[at] + (not row[0]) >= min(usual, _WIDE_ROW)
