@@ -20,16 +20,15 @@ def serve_handle(
     handle: Any = None
 
     def find() -> Any:
-        found = (
-            serve.get_deployment_handle(deployment, app)
-            if deployment
-            else serve.get_app_handle(app)
-        )
-        return found.options(method_name=method, stream=stream)
+        if deployment:
+            return serve.get_deployment_handle(deployment, app)
+        return serve.get_app_handle(app)
 
     async def call(_context: ToolContext, **arguments: Any) -> AsyncIterator[Any]:
         nonlocal handle
-        handle = handle or await asyncio.to_thread(find)
+        if handle is None:
+            # Finding it blocks, but `options` starts its router, which needs this loop.
+            handle = (await asyncio.to_thread(find)).options(method_name=method, stream=stream)
         if pass_caller:
             arguments |= {"workspace": _context.caller.workspace, "collection": _context.collection}
         response = handle.remote(**arguments)

@@ -55,7 +55,7 @@ class Asker:
             # Some providers refuse past calls without the tools, so the final step keeps them.
             tools=[tool.declaration for tool in tools.values()] if native else [],
             tool_choice="none" if native and final else None,
-            json_schema=step_schema(usable.values(), may_answer=True) if schema else None,
+            json_schema=step_schema(usable.values()) if schema else None,
             **self._model_settings,
         )
         return request, SchemaReader() if schema else MarkerReader(frozenset(tools))

@@ -155,3 +155,20 @@ async def test_an_unreadable_folder_does_not_bring_back_the_built_ins(sent, writ
     await soon(sent, "question", "unavailable")
     folder.unlink()
     await soon(sent, "question", "Q")
+
+
+async def test_turns_tools_and_a_schema_reach_the_model(prompt, provider):
+    turns = [{"role": "assistant", "content": "Which?"}, {"role": "user", "content": "The Wend"}]
+    more = {"tools": [{"name": "add"}], "tool_choice": "none", "json_schema": {"type": "string"}}
+    reply = await collect(prompt("question", {"question": "Where?"}, messages=turns, **more))
+    assert (reply.text, reply.result) == ("Hello, world", None)
+    body = provider.calls[0].body
+    assert body["messages"] == [{"role": "user", "content": "Where?"}, *turns]
+    assert (body["tools"][0]["function"]["name"], body["tool_choice"]) == ("add", "none")
+    assert body["response_format"]["json_schema"]["schema"] == {"type": "string"}
+
+
+async def test_a_json_template_takes_no_second_schema(prompt, write):
+    write("city.jinja", "---\nresponse-type: json\n---\nName a city.")
+    with pytest.raises(HeadwaterError, match="takes no json_schema"):
+        await collect(prompt("city", json_schema={"type": "string"}))

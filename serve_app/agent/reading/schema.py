@@ -25,7 +25,7 @@ _WHOLE_CHARACTERS = re.compile(
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def step_schema(tools: Iterable[Tool], may_answer: bool) -> dict[str, Any]:
+def step_schema(tools: Iterable[Tool]) -> dict[str, Any]:
     parameters = {tool.name: _rebased(tool.parameters, f"#/$defs/{tool.name}") for tool in tools}
     steps = [
         _step(action={"const": name}, arguments={"$ref": f"#/$defs/{name}"}) for name in parameters
@@ -33,7 +33,7 @@ def step_schema(tools: Iterable[Tool], may_answer: bool) -> dict[str, Any]:
     answer = _step(answer={"type": "string"})
     if not steps:
         return answer
-    return {"anyOf": [*steps, answer] if may_answer else steps, "$defs": parameters}
+    return {"anyOf": [*steps, answer], "$defs": parameters}
 
 
 def _step(**fields: Any) -> dict[str, Any]:
