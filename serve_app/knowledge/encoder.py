@@ -40,10 +40,9 @@ class Encoder:
     def encode(self, texts: Sequence[str], window: int, pooling: Pooling) -> Vectors:
         """Reads the first `window` tokens of each text."""
         cut, characters = Truncation(window), window * _TOKEN_CHARACTERS
-        rows = [
-            self._tokenizer.encode(text[:characters], padding=None, truncation=cut).ids
-            for text in texts
-        ]
+        # Half a surrogate pair in one question must not fail the others that share its run.
+        starts = (text[:characters].encode(errors="replace").decode() for text in texts)
+        rows = [self._tokenizer.encode(start, padding=None, truncation=cut).ids for start in starts]
         lengths = np.array([len(row) for row in rows])
         mask = np.arange(lengths.max()) < lengths[:, None]
         ids = np.zeros(mask.shape, np.int64)

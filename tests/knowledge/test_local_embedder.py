@@ -12,7 +12,7 @@ from serve_app.knowledge.embedding_files import Usage, usage_of
 from serve_app.knowledge.encoder import Encoder
 from serve_app.knowledge.settings import EmbeddingConfig
 
-TEXTS = ["A cat", "Taxes rose again this year, by a tenth.", "", "A kitten", "kiln " * 999]
+TEXTS = ["A cat", "Taxes rose again this year, by a tenth\ud83d", "", "A kitten", "kiln " * 999]
 
 
 def folder_with(path, **files):

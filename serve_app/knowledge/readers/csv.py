@@ -49,7 +49,7 @@ def _regularity(text: str, delimiter: str) -> int:
     rows = csv.reader(
         io.StringIO(text[:_SAMPLE_CHARACTERS]), delimiter=delimiter, skipinitialspace=True
     )
-    widths = Counter(len(row) for row in islice(rows, _SAMPLE_ROWS) if "".join(row).strip())
+    widths = Counter(len(row) for row in islice(rows, _SAMPLE_ROWS) if row)
     # In a list of one column, a comma in a few of the values parts nothing.
     single = widths.pop(1, 0)
     return max(widths.values()) if widths.total() * 4 > single else 0

@@ -12,11 +12,11 @@ from serve_app.knowledge.readers.outline import Outline, one_line
 
 Element = etree._Element
 
-_HEADINGS = ("h0", "h1", "h2", "h3", "h4", "h5", "h6")  # the first is a DOCX file's title
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _NOT_CONTENT = ("title", "script", "style", "template", "noscript", "iframe", "svg", "nav")
 _BLOCK = re.compile(
     "address|article|aside|blockquote|body|button|caption|center|d[dlt]|details|div|fieldset"
-    "|figcaption|figure|footer|form|h[0-6r]|header|legend|li|main|[ou]l|option|p|pre|section"
+    "|figcaption|figure|footer|form|h[1-6r]|header|legend|li|main|[ou]l|option|p|pre|section"
     "|summary|table|t[dhr]"
 )
 _SPACES = re.compile(r"\s+")
@@ -26,13 +26,13 @@ _PERMALINKS = {"¶", "#", "§", "🔗"}
 
 
 def read(file: File) -> list[Document]:
-    page = parse(file.text())
+    page = _parse(file.text())
     title = one_line(page.findtext("head/title") or "")
-    outline = outline_of(file, page)
+    outline = _outline_of(file, page)
     return [file.document(outline.sections(), title or outline.title)]
 
 
-def parse(markup: str) -> Element:
+def _parse(markup: str) -> Element:
     parser = etree.HTMLParser(
         encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True, no_network=True
     )
@@ -42,17 +42,17 @@ def parse(markup: str) -> Element:
     return etree.Element("html") if page is None else page
 
 
-def outline_of(file: File, page: Element) -> Outline:
+def _outline_of(file: File, page: Element) -> Outline:
     outline = Outline()
     for block in _blocks(file, page):
         if isinstance(block, str):
             outline.add(block)
         else:
-            outline.open(_HEADINGS.index(block.tag), text_of(block))
+            outline.open(_HEADINGS.index(block.tag) + 1, _text_of(block))
     return outline
 
 
-def text_of(element: Element) -> str:
+def _text_of(element: Element) -> str:
     """On one line."""
     return one_line(" ".join(map(str, _blocks(None, element))))
 
@@ -106,16 +106,16 @@ def _as_a_whole(file: File, element: Element) -> list[str | Element]:
 
 def _table(file: File, table: Element) -> Iterator[str]:
     cells = [row.findall("*") for row in table.iter("tr")]
-    rows = [[text_of(cell) for cell in row] for row in cells]
-    captions = [text_of(caption) for caption in table.findall("caption")]
+    rows = [[_text_of(cell) for cell in row] for row in cells]
+    captions = [_text_of(caption) for caption in table.findall("caption")]
     # Text that is in no cell, or in two, shows that the table is only there for the layout.
-    if " ".join(filter(None, (*captions, *(text for row in rows for text in row)))) != text_of(
+    if " ".join(filter(None, (*captions, *(text for row in rows for text in row)))) != _text_of(
         table
     ):
         return
     yield from captions
     merged = table.xpath("boolean(.//*[@colspan > 1 or @rowspan > 1])")
-    if rows and not merged and all(cell.tag == "th" for cell in cells[0] if text_of(cell)):
+    if rows and not merged and all(cell.tag == "th" for cell in cells[0] if _text_of(cell)):
         yield from tables.named(file, rows[0], rows[1:])
     else:
         yield from map(tables.plain, rows)

@@ -16,6 +16,8 @@ _Node = NamedNode | BlankNode | Literal | Triple
 _LABEL = NamedNode("http://www.w3.org/2000/01/rdf-schema#label")
 _TYPE = NamedNode("http://www.w3.org/1999/02/22-rdf-syntax-ns#type")
 _VERBS: dict[_Node, str] = {_LABEL: "is called", _TYPE: "is a"}
+_DEEPEST_TERM = 100
+_TRIPLE_TERMS = "the file has RDF 1.2 triple terms, which cannot be imported"
 # Two small letters must come first, which leaves McDonald and iPhone whole.
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 
@@ -40,10 +42,14 @@ def read(file: File) -> list[Document]:
 def _triples(file: File) -> list[tuple[_Node, _Node, _Node]]:
     """Each once, in the file's order. Turtle takes in all of N-Triples."""
     found: dict[tuple[_Node, _Node, _Node], None] = {}
+    text = file.text()
+    # The parser overflows its stack, and ends the process, on triple terms nested deep enough.
+    if min(text.count("<<("), text.count(")>>")) > _DEEPEST_TERM:
+        raise unreadable(_TRIPLE_TERMS)
     try:
-        for quad in parse(file.text(), RdfFormat.TURTLE, base_iri=f"file:///{quote(file.name)}"):
+        for quad in parse(text, RdfFormat.TURTLE, base_iri=f"file:///{quote(file.name)}"):
             if isinstance(quad.object, Triple):
-                raise unreadable("the file has RDF 1.2 triple terms, which cannot be imported")
+                raise unreadable(_TRIPLE_TERMS)
             file.counted(str(quad))
             found[quad.subject, quad.predicate, quad.object] = None
     except (SyntaxError, MemoryError) as error:

@@ -68,4 +68,4 @@ def test_a_file_that_unpacks_to_too_much_is_refused(monkeypatch, name, content):
 def test_the_libraries_of_a_format_load_only_when_it_is_read():
     script = "import sys, serve_app.knowledge.readers; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"pypdfium2", "mammoth", "lxml", "pyoxigraph", "markdown_it"} & set(loaded)
+    assert not {"pypdfium2", "lxml", "pyoxigraph", "markdown_it"} & set(loaded)

@@ -1,14 +1,19 @@
 import io
 import zipfile
+from contextlib import suppress
 
 import docx
+from docx.enum.style import WD_STYLE_TYPE
 from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
 from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
+from serve_app.errors import HeadwaterError
 from tests.knowledge.readers.support import document, outline, paragraphs, refusal
 
 W = nsdecls("w")
@@ -18,6 +23,20 @@ def saved(word):
     content = io.BytesIO()
     word.save(content)
     return content.getvalue()
+
+
+def smallest_file():
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        link = f'<Relationship Type="{RELATIONSHIP_TYPE.OFFICE_DOCUMENT}" Target="/main.xml"/>'
+        archive.writestr("_rels/.rels", f"<Relationships>{link}</Relationships>")
+        body = "<w:body><w:p><w:r><w:t>Fire it.</w:t></w:r></w:p></w:body>"
+        archive.writestr("main.xml", f"<w:document {W}>{body}</w:document>")
+    return content.getvalue()
+
+
+def test_styles_and_the_usual_file_names_are_not_needed():
+    assert paragraphs("a.docx", smallest_file()) == ["Fire it."]
 
 
 def test_headings_lists_and_tables():
@@ -58,6 +77,31 @@ def test_tracked_changes_read_as_accepted():
     assert paragraphs("a.docx", saved(word)) == ["Cone 6"]
 
 
+def test_a_text_box_is_read_once():
+    word = docx.Document()
+    box = "<w:txbxContent><w:p><w:r><w:t>Boxed</w:t></w:r></w:p></w:txbxContent>"
+    choice = f"""<w:r {W}><AlternateContent xmlns="urn:compatibility">
+        <Choice>{box}</Choice><Fallback>{box}</Fallback></AlternateContent></w:r>"""
+    word.add_paragraph("Beside")._p.append(parse_xml(choice))
+    assert paragraphs("a.docx", saved(word)) == ["Beside\nBoxed"]
+
+
+def test_a_style_that_is_based_on_a_heading_is_one():
+    word = docx.Document()
+    word.styles.add_style("Chapter", WD_STYLE_TYPE.PARAGRAPH).base_style = word.styles["Heading 2"]
+    word.add_paragraph("Firing", "Chapter")
+    word.add_paragraph("Up to 10").add_run("3").font.superscript = True
+    assert outline(document("a.docx", saved(word))) == [(("Firing",), "Up to 10^3")]
+
+
+@given(st.data())
+def test_a_damaged_byte_changes_nothing_or_is_refused(data):
+    content = bytearray(smallest_file())
+    content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
+    with suppress(HeadwaterError):
+        assert paragraphs("a.docx", bytes(content)) == ["Fire it."]
+
+
 def test_what_cannot_be_read_is_refused_with_its_cause():
     word, picture = docx.Document(), io.BytesIO()
     assert "empty" in refusal("a.docx", saved(word))
@@ -71,5 +115,5 @@ def test_what_cannot_be_read_is_refused_with_its_cause():
 def test_a_file_that_unpacks_to_too_much_is_refused():
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("word/document.xml", bytes(50_000_001))
+        archive.writestr("_rels/.rels", bytes(50_000_001))
     assert "unpacks to over 50 MB" in refusal("a.docx", content.getvalue())

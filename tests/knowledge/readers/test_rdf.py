@@ -1,3 +1,7 @@
+import re
+
+import pytest
+
 from serve_app.knowledge.documents import Statement, Term
 from tests.knowledge.readers.support import document, outline, refusal
 
@@ -54,5 +58,10 @@ def test_bad_syntax_is_refused_by_its_line():
     assert "line 2" in refusal("a.ttl", "<a> <b> <c> .\n<a> no:prefix <c> .")
 
 
-def test_triple_terms_are_refused():
-    assert "triple terms" in refusal("a.ttl", "<a> <says> <<( <b> <c> <d> )>> .")
+@pytest.mark.parametrize("depth", [1, 100, 100_000])
+@pytest.mark.parametrize(
+    ("start", "end"), [("<<(", ")>>"), ("<<", ">>"), ("<< (", ")>>"), ("<<(", ") >>")]
+)
+def test_triple_terms_are_refused_however_deep(start, end, depth):
+    content = f"<a> <says> {f'{start} <b> <c> ' * depth} <d> {f'{end} ' * depth}."
+    assert re.search("triple terms|damaged", refusal("a.ttl", content))
