@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.support.provider import HANG, Script
 from tests.support.wire import until
 
+DOCUMENTED = {"RAY_AUTH_MODE": "token", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 CONNECT = """
 import ray
 from ray import serve
@@ -17,7 +18,7 @@ handle = lambda name: serve.get_deployment_handle(name, "headwater").options(str
 
 
 def driver(cluster, program, **env):
-    env = os.environ | {"RAY_ADDRESS": cluster.ray_address, "RAY_AUTH_MODE": "token"} | env
+    env = os.environ | {"RAY_ADDRESS": cluster.ray_address} | DOCUMENTED | env
     return subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
 
 
