@@ -42,9 +42,10 @@ class Changes:
 async def changes_since(collection: Collection, stamp: Stamp | None) -> Changes:
     """With no stamp, every row is new. `added` has `COLUMNS`, and its rows are in no order."""
     columns = [*COLUMNS, "revision"]
+    removed: list[str] = []
     if stamp is None:
         added = await collection.read(columns)
-        seen, removed = added.select(["key", "revision"]), []
+        seen = added.select(["key", "revision"])
     else:
         present = await collection.revisions()
         new, kept, removed = await asyncio.to_thread(_compare, stamp.seen, present)

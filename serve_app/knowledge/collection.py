@@ -16,7 +16,7 @@ from serve_app.knowledge.rows import RECORD, Extracted, with_extracted
 _INDEXES = {"text": FTS(base_tokenizer="icu/split")}
 _FOUND = ["key", "document_id", "title", "text", "page"]
 # Reads that began before a compaction still need the files that it replaced.
-KEEP_OLD_FILES = timedelta(seconds=30)
+KEEP_OLD_FILES = timedelta(seconds=15)
 _KEEP_ALL_FILES = timedelta(days=36_500)
 # Compaction joins only the files that are smaller than this, so its cost stays level.
 _ROWS_PER_FILE = 4096

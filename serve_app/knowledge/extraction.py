@@ -140,7 +140,7 @@ class Extraction:
         rows = await collection.read([*columns, "triples", "extracted"], **among)
         is_prose = pc.list_value_length(pc.field("triples")) == 0
         left = rows.filter(is_prose & pc.field("extracted").is_null()).select(columns)
-        return await asyncio.to_thread(left.to_pylist)
+        return list(await asyncio.to_thread(left.to_pylist))
 
     async def _extract(self, passage: dict[str, str]) -> None:
         try:

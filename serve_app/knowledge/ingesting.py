@@ -1,7 +1,6 @@
 """Stores the documents of one file, in batches that keep the embedding model busy."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal, NotRequired, TypedDict
@@ -11,6 +10,7 @@ import numpy as np
 from serve_app.errors import HeadwaterError
 from serve_app.knowledge.documents import Document, Passage
 from serve_app.knowledge.embedding import Embedder, Vectors
+from serve_app.knowledge.lookups import Lookups, Stored
 from serve_app.knowledge.rows import Cut, Extracted, rows_of
 from serve_app.knowledge.splitting import split
 from serve_app.knowledge.store import Store
@@ -41,6 +41,7 @@ class Ingestion:
     def __init__(
         self,
         store: Store,
+        lookups: Lookups,
         writer: Writer,
         embedder: Embedder,
         workspace: str,
@@ -48,6 +49,7 @@ class Ingestion:
         report: Report,
     ) -> None:
         self._store = store
+        self._lookups = lookups
         self._writer = writer
         self._embedder = embedder
         self._where = (workspace, collection)
@@ -58,13 +60,16 @@ class Ingestion:
 
     async def run(self, documents: Sequence[Document]) -> list[Outcome]:
         self._documents = len(documents)
-        await in_parallel(self._store_batch, _batches(documents), _BATCHES_AT_ONCE)
+        with self._writer.expecting(*self._where):
+            await in_parallel(self._store_batch, _batches(documents), _BATCHES_AT_ONCE)
         return [self._outcomes[document.id] for document in documents]
 
     async def _store_batch(self, batch: list[Document]) -> None:
         fingerprints = await asyncio.to_thread(lambda: {d.id: d.fingerprint() for d in batch})
-        stored, passages = await self._look_up(list(fingerprints))
-        if changed := [d for d in batch if stored.get(d.id) != fingerprints[d.id]]:
+        stored = await self._lookups.stored(*self._where, fingerprints)
+        statuses = {d.id: _status(stored.get(d.id), fingerprints[d.id]) for d in batch}
+        passages = {name: stored[name].passages for name in statuses if name in stored}
+        if changed := [document for document in batch if statuses[document.id] != "unchanged"]:
             replaced = [document.id for document in changed if document.id in stored]
             cuts = await self._cut(changed, fingerprints)
             vectors, extracted = await self._reusable(replaced)
@@ -77,21 +82,12 @@ class Ingestion:
             await self._writer.put(*self._where, rows, replaces=bool(replaced))
             passages |= {cut.document.id: len(cut.passages) for cut in cuts}
         for document in batch:
-            name = document.id
-            status = _status(stored.get(name), fingerprints[name])
+            name, status = document.id, statuses[document.id]
             self._outcomes[name] = Outcome(document_id=name, status=status, passages=passages[name])
             if document.warnings:
                 self._outcomes[name]["warnings"] = list(document.warnings)
         if len(batch) < self._documents:
             self._report(self._documents_stored())
-
-    async def _look_up(self, ids: list[str]) -> tuple[dict[str, str], dict[str, int]]:
-        """The fingerprint and the number of passages of those documents that are stored."""
-        if not (collection := await self._store.find(*self._where)):
-            return {}, {}
-        rows = await collection.read(["document_id", "fingerprint"], document_id=ids)
-        owners, fingerprints = (await asyncio.to_thread(rows.to_pydict)).values()
-        return dict(zip(owners, fingerprints, strict=True)), dict(Counter(owners))
 
     async def _cut(self, documents: list[Document], fingerprints: dict[str, str]) -> list[Cut]:
         cuts = [Cut(document, fingerprints[document.id], []) for document in documents]
@@ -152,10 +148,10 @@ class Ingestion:
         return f"stored {len(self._outcomes):,} of {self._documents:,} documents"
 
 
-def _status(stored: str | None, fingerprint: str) -> Status:
+def _status(stored: Stored | None, fingerprint: str) -> Status:
     if stored is None:
         return "added"
-    return "unchanged" if stored == fingerprint else "replaced"
+    return "unchanged" if stored.fingerprint == fingerprint else "replaced"
 
 
 def _batches(documents: Sequence[Document]) -> Iterator[list[Document]]:

@@ -17,6 +17,7 @@ from serve_app.knowledge.collection import Collection
 from serve_app.knowledge.embedding import Embedder, open_embedder
 from serve_app.knowledge.extraction import Extraction, Extractor
 from serve_app.knowledge.ingesting import Ingestion
+from serve_app.knowledge.lookups import Lookups
 from serve_app.knowledge.readers import read
 from serve_app.knowledge.store import Place, Store
 from serve_app.knowledge.tasks import Report, with_progress
@@ -39,6 +40,7 @@ class Library:
         self, store: Store, writer: Writer, embedder: Embedder, extractor: Extractor
     ) -> None:
         self._store = store
+        self._lookups = Lookups(store)
         self._writer = writer
         self._embedder = embedder
         self._extractor = extractor
@@ -66,7 +68,9 @@ class Library:
 
     async def _ingest(self, request: IngestRequest, caller: Caller, report: Report) -> list[Any]:
         store, writer, name = self._store, self._writer, request.collection
-        ingestion = Ingestion(store, writer, self._embedder, caller.workspace, name, report)
+        ingestion = Ingestion(
+            store, self._lookups, writer, self._embedder, caller.workspace, name, report
+        )
         outcomes = await ingestion.run(await asyncio.to_thread(read, request))
         if request.graph == "llm":
             extraction = Extraction(store, writer, self._extractor, caller, name, report)

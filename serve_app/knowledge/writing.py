@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,7 +15,8 @@ from serve_app.knowledge.rows import Extracted
 from serve_app.knowledge.store import Place, Store
 
 WRITES_PER_JOIN = 32
-COMPACTION_SECONDS = 20.0
+COMPACTION_SECONDS = 10.0
+COMPANY_SECONDS = 0.5
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -32,9 +34,23 @@ class _Lane:
 
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     waiting: list[_Put] = field(default_factory=list)
+    # How many uploads are on their way to a `put`, or in one.
+    uploads: int = 0
+    stirred: asyncio.Event = field(default_factory=asyncio.Event)
     # The rows of each write since files were last joined.
     writes: list[int] = field(default_factory=list)
     upkeep: asyncio.Task[None] | None = None
+
+    async def wait_for_company(self) -> None:
+        """A commit costs as much as embedding a small file, so half of the uploads share one.
+
+        The other half keep the model busy meanwhile. An upload that is alone never waits.
+        """
+        with suppress(TimeoutError):
+            async with asyncio.timeout(COMPANY_SECONDS):
+                while self.waiting and 2 * len(self.waiting) < self.uploads:
+                    self.stirred.clear()
+                    await self.stirred.wait()
 
 
 class Writer:
@@ -49,10 +65,23 @@ class Writer:
         self._writes: set[asyncio.Task[Any]] = set()
         self._resuming = asyncio.create_task(self._resume_upkeep())
 
+    @contextmanager
+    def expecting(self, workspace: str, name: str) -> Iterator[None]:
+        """Says that a `put` is likely to come, which others may wait for a little."""
+        lane = self._lanes[self._store.place(workspace, name)]
+        lane.uploads += 1
+        try:
+            yield
+        finally:
+            lane.uploads -= 1
+            lane.stirred.set()
+
     async def put(self, workspace: str, name: str, rows: pa.Table, replaces: bool) -> None:
         """Stores whole documents. All that are waiting for their turn share one commit."""
         put = _Put(rows, replaces, asyncio.get_running_loop().create_future())
-        self._lanes[self._store.place(workspace, name)].waiting.append(put)
+        lane = self._lanes[self._store.place(workspace, name)]
+        lane.waiting.append(put)
+        lane.stirred.set()
         self._start(self._commit_waiting(workspace, name))
         await put.committed
 
@@ -109,6 +138,7 @@ class Writer:
     async def _commit_waiting(self, workspace: str, name: str) -> None:
         lane = self._lanes[self._store.place(workspace, name)]
         async with lane.turn:
+            await lane.wait_for_company()
             puts = [put for put in lane.waiting if not put.committed.cancelled()]
             lane.waiting.clear()
             if puts:

@@ -178,3 +178,13 @@ async def test_a_collection_of_format_1_opens(config, stored, ingest, search):
     wend = "# The Wend\n## Source\nThe Wend rises on Harter Fell.\n## Mouth\nIt ends at Saltby."
     assert (await ingest("wend.md", wend))["status"] == "unchanged"
     assert (await ingest("wend.md", wend + " It is tidal."))["status"] == "replaced"
+
+
+async def test_a_write_waits_for_company_only_while_some_may_come(store, writer, monkeypatch):
+    monkeypatch.setattr(writing, "COMPANY_SECONDS", 3600)
+    with writer.expecting(*WHERE), writer.expecting(*WHERE):
+        with writer.expecting(*WHERE):
+            put = asyncio.create_task(writer.put(*WHERE, document("a", "1"), replaces=False))
+            await asyncio.sleep(0.1)
+            assert await store.find(*WHERE) is None
+        await asyncio.wait_for(put, 20)
