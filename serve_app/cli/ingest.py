@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from serve_app.knowledge.formats import ENDINGS
 from serve_app.limits import MAX_UPLOAD_BYTES
 
 BAR_WIDTH = 20
+# Uploads share the server's batches, so small files go many at a time.
+MOST_AT_ONCE = 32
+BYTES_AT_ONCE = 128 * 2**20
 
 
 def ingest(args: Namespace, terminal: Terminal) -> int:
@@ -35,7 +39,7 @@ def ingest(args: Namespace, terminal: Terminal) -> int:
         return client.ingest_stream(content, filename, graph=args.graph, **where)
 
     tally, finished = Counter(failed=len(found.errors)), 0
-    for document_id, news in side_by_side(files, send):
+    for document_id, news in side_by_side(files, send, _at_once(files.values())):
         name = files[document_id] or args.name
         if isinstance(news, Result):
             finished += 1
@@ -75,6 +79,11 @@ def _read(path: Path | None) -> bytes:
         return stdin.read_bytes(MAX_UPLOAD_BYTES)
     with path.open("rb") as file:
         return file.read(MAX_UPLOAD_BYTES + 1)
+
+
+def _at_once(paths: Iterable[Path | None]) -> int:
+    largest = max((path.stat().st_size for path in paths if path and path.is_file()), default=0)
+    return max(1, min(MOST_AT_ONCE, BYTES_AT_ONCE // max(largest, 1)))
 
 
 def _bar(share: float) -> str:

@@ -7,13 +7,11 @@ from typing import TypeVar
 
 from serve_app.events import Event
 
-AT_ONCE = 8
-
 JobT = TypeVar("JobT")
 
 
 def side_by_side(
-    jobs: Iterable[JobT], run: Callable[[JobT], Iterable[Event]]
+    jobs: Iterable[JobT], run: Callable[[JobT], Iterable[Event]], at_once: int
 ) -> Iterator[tuple[JobT, Event | Exception]]:
     """Each job's events as they come, or the exception that ended it."""
     waiting, taking = iter(jobs), threading.Lock()
@@ -33,10 +31,10 @@ def side_by_side(
         news.put(None)
 
     # Daemons, unlike an executor's threads, let Ctrl-C end the process and with it the uploads.
-    for _ in range(AT_ONCE):
+    for _ in range(at_once):
         threading.Thread(target=work, daemon=True).start()
     try:
-        for _ in range(AT_ONCE):
+        for _ in range(at_once):
             yield from iter(news.get, None)
     finally:
         waiting = iter(())
