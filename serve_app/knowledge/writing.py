@@ -82,7 +82,9 @@ class Writer:
         lane = self._lanes[self._store.place(workspace, name)]
         lane.waiting.append(put)
         lane.stirred.set()
-        self._start(self._commit_waiting(workspace, name))
+        # Spare committers would queue up ahead of deletes and upkeep.
+        if len(lane.waiting) == 1:
+            self._start(self._commit_waiting(workspace, name))
         await put.committed
 
     async def save_extracted(

@@ -188,3 +188,18 @@ async def test_a_write_waits_for_company_only_while_some_may_come(store, writer,
             await asyncio.sleep(0.1)
             assert await store.find(*WHERE) is None
         await asyncio.wait_for(put, 20)
+
+
+async def test_a_delete_does_not_wait_for_a_burst_to_end(store, writer):
+    async def upload(name):
+        while True:
+            await writer.put(*WHERE, document(name, "words"), replaces=False)
+            first_done.set()
+
+    first_done = asyncio.Event()
+    uploads = [asyncio.create_task(upload(str(number))) for number in range(16)]
+    await first_done.wait()
+    await writer.delete_document(store.place(*WHERE), "0")
+    for task in uploads:
+        task.cancel()
+    assert (await store.find(*WHERE)).edition.version < 10
