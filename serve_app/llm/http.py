@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Protocol
 
 import aiohttp
@@ -61,12 +62,15 @@ class Http:
     def __init__(self) -> None:
         self._pacer = Pacer()
         self._draining: set[asyncio.Task[None]] = set()
+        tracing = aiohttp.TraceConfig()
+        tracing.on_connection_reuseconn.append(_note_reuse)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"content-type": "application/json", "accept-encoding": "identity"},
             read_bufsize=32768,
+            trace_configs=[tracing],
         )
 
     async def aclose(self) -> None:
@@ -114,6 +118,7 @@ class Http:
     async def _post(
         self, endpoint: Endpoint, headers: Mapping[str, str], data: bytes
     ) -> aiohttp.ClientResponse:
+        connection = {"reused": False}
         try:
             response = await self._session.post(
                 endpoint.url,
@@ -121,9 +126,10 @@ class Http:
                 headers=headers,
                 proxy=endpoint.proxy,
                 allow_redirects=False,
+                trace_request_ctx=connection,
             )
         except (aiohttp.ClientError, OSError) as error:
-            raise _no_reply(endpoint.url, error) from None
+            raise _no_reply(endpoint.url, error, connection["reused"]) from None
         if response.status == 200:
             return response
         explanation = b""
@@ -150,14 +156,18 @@ class Http:
             task.add_done_callback(self._draining.discard)
 
 
-def _no_reply(url: URL, error: Exception) -> ProviderError:
-    # The text of a response error repeats the URLs, which may hold credentials.
+async def _note_reuse(session: object, context: SimpleNamespace, details: object) -> None:
+    context.trace_request_ctx["reused"] = True
+
+
+def _no_reply(url: URL, error: Exception, reused: bool) -> ProviderError:
+    # Some errors repeat the whole URL, which may hold credentials.
     cause = error.message if isinstance(error, aiohttp.ClientResponseError) else error
-    message = f"no reply from {url.origin()}: {cause}"
+    message = f"no reply from {url.origin()}: {str(cause).partition(' for http')[0]}"
     if isinstance(error, aiohttp.ClientConnectorError):
         return ProviderError("provider", message, not isinstance(error, aiohttp.ClientSSLError))
     # A server may close a kept connection just as it is used again, so there is no need to wait.
-    stale = isinstance(
+    stale = reused and isinstance(
         error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | ConnectionResetError
     )
     return ProviderError("provider", message, True, 0 if stale else None)

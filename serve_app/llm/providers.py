@@ -44,6 +44,3 @@ def _opening(model: ModelConfig) -> Opening:
     if model.provider not in _VENDORS:
         raise SetupError(f"unknown provider {model.provider!r}; use {', '.join(PROVIDERS)}")
     return _VENDORS[model.provider](model)
-
-
-access_to = check

@@ -105,7 +105,7 @@ def _credentials(model: ModelConfig, key_file: str | None) -> tuple[Any, str | N
             return google.auth.default(_SCOPES)
         account = Credentials.from_service_account_file(key_file, scopes=_SCOPES)  # type: ignore[no-untyped-call]
         return account, account.project_id
-    except (GoogleAuthError, OSError, ValueError):
+    except (GoogleAuthError, OSError, ValueError, AttributeError):
         # The SDK's words may quote the file.
         remedy = f"{key_file} is not a key file" if key_file else f"set {_KEY_FILE}"
         raise SetupError(f"{model.id} has no Google credentials: {remedy}") from None
