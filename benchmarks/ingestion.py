@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from statistics import median
 
-from serve_app.cli.uploads import AT_ONCE
+from serve_app.cli.ingest import MOST_AT_ONCE
 from serve_app.config import Config
 from serve_app.knowledge.embedding import open_embedder
 from serve_app.knowledge.tasks import in_parallel
@@ -64,7 +64,7 @@ async def measure(config: Config, passages: int, rounds: int) -> None:
                 texts = [" ".join(chance.choices(WORDS.split(), k=120)) for _ in range(passages)]
                 files = files_of(f"round{number}", texts)
                 bare = await _seconds(partial(model.embed, texts))
-                whole = await _seconds(partial(in_parallel, send, files, AT_ONCE))
+                whole = await _seconds(partial(in_parallel, send, files, MOST_AT_ONCE))
                 clock.append(bare[0] / whole[0])
                 cpu.append(bare[1] / whole[1])
             print(f"{shape}: {median(clock):.2f} of the bare rate ({median(cpu):.2f} by CPU time)")
