@@ -1,5 +1,6 @@
 """The gateway's routes, behind its access checks."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -12,18 +13,20 @@ from starlette.websockets import WebSocket
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Result
-from serve_app.gateway import knowledge
+from serve_app.gateway import imports, knowledge
 from serve_app.gateway.access import Access, bearer
 from serve_app.gateway.reading import read_body, read_json
 from serve_app.gateway.responses import CallResponse, json_response
-from serve_app.gateway.socket import Multiplexer
-from serve_app.limits import MAX_REQUEST_BYTES
+from serve_app.gateway.socket import Multiplexer, socket_token
+from serve_app.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
 from serve_app.service import Stream
-from serve_app.trustgraph.replies import Writer
-from serve_app.trustgraph.requests import Call, read_call, writer_for
+from serve_app.trustgraph.edge import Edge
+from serve_app.trustgraph.requests import writer_for
 from serve_app.wiring import Services
 
 HEALTH_PATH = "/healthz"
+SOCKET_PATH = "/api/v1/socket"
+_MAX_BASE64_BODY_BYTES = MAX_UPLOAD_BYTES * 4 // 3 + 2**20
 
 
 class Gateway:
@@ -35,6 +38,7 @@ class Gateway:
         self._services = services
         self._down = down
         self._access = Access(config)
+        self._edge = edge = Edge(config, services)
         self._router = Router(
             [
                 Route(HEALTH_PATH, self._health),
@@ -43,9 +47,13 @@ class Gateway:
                     Route(path, partial(self._knowledge, read), methods=[method])
                     for method, path, read in knowledge.ROUTES
                 ),
+                Route("/api/v1/import-core", partial(imports.import_core, edge), methods=["POST"]),
                 Route("/api/v1/{kind}", self._service, methods=["POST"]),
                 Route("/api/v1/flow/{flow}/service/{kind}", self._service, methods=["POST"]),
-                WebSocketRoute("/api/v1/socket", self._socket),
+                WebSocketRoute(SOCKET_PATH, self._socket),
+                WebSocketRoute(
+                    "/api/v1/flow/{flow}/import/{kind}", partial(imports.import_frames, edge)
+                ),
             ],
             redirect_slashes=False,
             default=self._no_route,
@@ -69,13 +77,21 @@ class Gateway:
                 self._access.check_site(connection)
                 if scope["type"] == "http":
                     self._access.check_token(bearer(connection))
+                elif scope["path"] != SOCKET_PATH:
+                    self._access.check_token(socket_token(connection))
             await self._router(scope, receive, send)
         except HeadwaterError as error:
             path = scope.get("path_params", {})
             message = writer_for(path.get("kind", "")).failure(error.event)
-            await json_response(message, "flow" in path)(scope, receive, send)
+            await json_response(message, scope["type"] == "http" and self._says_200(path))(
+                scope, receive, send
+            )
         except ClientDisconnect:
             pass
+
+    def _says_200(self, path: dict[str, str]) -> bool:
+        """Whether a failure has the status 200 here, as TrustGraph's clients need."""
+        return "flow" in path or self._edge.is_further(path.get("kind", ""))
 
     async def _no_route(self, scope: Scope, receive: Receive, send: Send) -> None:
         raise HeadwaterError("not-found", f"there is nothing at {scope['path']}")
@@ -83,12 +99,20 @@ class Gateway:
     async def _health(self, request: Request) -> ASGIApp:
         if down := await self._down():
             raise HeadwaterError("unavailable", f"not ready: {', '.join(down)}", retryable=True)
+        await self._edge.warm()
         return json_response({"status": "ok"})
 
     async def _service(self, request: Request) -> ASGIApp:
         kind, flow = request.path_params["kind"], request.path_params.get("flow")
-        body = read_json(await read_body(request, MAX_REQUEST_BYTES))
-        return self._respond(read_call(kind, body, flow), writer_for(kind), flow is not None)
+        if kind in self._edge.operations.take_files:
+            body = await asyncio.to_thread(
+                read_json, await read_body(request, _MAX_BASE64_BODY_BYTES)
+            )
+        else:
+            body = read_json(await read_body(request, MAX_REQUEST_BYTES))
+        messages, streaming = await self._edge.answer(kind, body, flow, over_rest=True)
+        says_200 = self._says_200(request.path_params)
+        return CallResponse(messages, streaming, self._config.keep_alive, says_200)
 
     async def _models(self, request: Request) -> ASGIApp:
         models = [
@@ -105,12 +129,10 @@ class Gateway:
         return CallResponse(messages, streaming, self._config.keep_alive)
 
     async def _knowledge(self, read: knowledge.Reader, request: Request) -> ASGIApp:
-        return self._respond(await read(request), knowledge.PlainWriter())
-
-    def _respond(self, call: Call, writer: Writer, on_flow_path: bool = False) -> ASGIApp:
+        call = await read(request)
         events = self._services[call.service](call.request, call.caller)
-        messages = writer.messages(events, call.streaming)
-        return CallResponse(messages, call.streaming, self._config.keep_alive, on_flow_path)
+        messages = knowledge.PlainWriter().messages(events, call.streaming)
+        return CallResponse(messages, call.streaming, self._config.keep_alive)
 
     async def _socket(self, socket: WebSocket) -> None:
-        await Multiplexer(socket, self._services, self._access).run()
+        await Multiplexer(socket, self._edge, self._access).run()

@@ -40,9 +40,9 @@ def _prompt(fields: Fields) -> Fields:
     if fields.get("variables") or not terms:
         return fields
     try:
-        return fields | {"variables": {name: msgspec.json.decode(terms[name]) for name in terms}}
-    except (ValueError, TypeError, RecursionError):
-        raise HeadwaterError("invalid-request", "terms: each value must be JSON text") from None
+        return fields | {"variables": {k: msgspec.json.decode(v) for k, v in terms.items()}}
+    except (AttributeError, ValueError, TypeError, RecursionError):
+        raise HeadwaterError("invalid-request", "terms: must map names to JSON text") from None
 
 
 def _rag(fields: Fields) -> Fields:
@@ -66,23 +66,16 @@ KINDS = {
     "graph-rag": Kind("graph-rag", GraphRagRequest, _rag, RagWriter, "graph-rag-error"),
     "agent": Kind("agent", AgentRequest, dict, AgentWriter, "agent-error"),
 }
+_ERROR_TYPES = {
+    "config": "config-error",
+    "flow": "flow-error",
+    "librarian": "librarian-error",
+}
 
 
 def writer_for(name: str) -> Writer:
     kind = KINDS.get(name)
-    return kind.writer(kind.error_type) if kind else Writer()
-
-
-def read_call(name: str, body: object, flow: object = None, workspace: object = None) -> Call:
-    if flow not in (None, "default"):
-        raise HeadwaterError("not-found", f"unknown flow {flow!r}; this server has default")
-    if not (kind := KINDS.get(name)):
-        known = ", ".join(KINDS)
-        raise HeadwaterError("not-found", f"unknown service {name!r}; this server has {known}")
-    fields = kind.respell(read_fields(body))
-    if workspace:
-        fields["workspace"] = workspace
-    return call_of(kind.service, kind.request, fields)
+    return kind.writer(kind.error_type) if kind else Writer(_ERROR_TYPES.get(name, "gateway-error"))
 
 
 def read_fields(body: object) -> Fields:
@@ -92,14 +85,23 @@ def read_fields(body: object) -> Fields:
     return {key.replace("-", "_"): value for key, value in body.items() if value is not None}
 
 
-def call_of(service: str, request: type[Request], fields: Fields) -> Call:
+def call_of(
+    service: str, request: type[Request], fields: Fields, caller: Caller | None = None
+) -> Call:
     """Unknown keys are ignored."""
+    known = {name: fields[name] for name in request.model_fields if name in fields}
+    return Call(service, request.checked(known), caller or caller_of(fields), is_streaming(fields))
+
+
+def caller_of(fields: Fields) -> Caller:
+    """1.7 has users where 2.11 has workspaces."""
+    user = fields.get("user")
+    workspace = fields.get("workspace") or (user != "trustgraph" and user) or "default"
+    return Caller.checked({"workspace": workspace})
+
+
+def is_streaming(fields: Fields) -> bool:
     streaming = fields.get("streaming", False)
     if not isinstance(streaming, bool):
         raise HeadwaterError("invalid-request", "streaming: must be true or false")
-    known = {name: fields[name] for name in request.model_fields if name in fields}
-    user = fields.get("user")
-    workspace = fields.get("workspace") or (user != "trustgraph" and user) or "default"
-    return Call(
-        service, request.checked(known), Caller.checked({"workspace": workspace}), streaming
-    )
+    return streaming

@@ -1,0 +1,54 @@
+"""The shape of TrustGraph's further services. `edge` says how they are served."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from serve_app.config import Config
+from serve_app.errors import HeadwaterError
+from serve_app.requests import Caller
+from serve_app.stored.flows import Flow
+from serve_app.stored.store import Store
+from serve_app.trustgraph.replies import Message
+from serve_app.trustgraph.requests import Fields
+from serve_app.wiring import Services
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Context:
+    """A global service gets the flow `default`."""
+
+    config: Config
+    services: Services
+    caller: Caller
+    flow: Flow
+    store: Store
+
+
+Replies = AsyncGenerator[Message, None]
+Operation = Callable[[Context, Fields], Replies]
+SocketImport = Callable[[Context, AsyncIterator[Fields]], Awaitable[None]]
+BodyImport = Callable[[Context, Fields, AsyncIterator[bytes]], Awaitable[Message]]
+
+
+@dataclass(frozen=True)
+class Operations:
+    """Each table is keyed by the kind in the path."""
+
+    global_services: Mapping[str, Operation] = field(default_factory=dict)
+    flow_services: Mapping[str, Operation] = field(default_factory=dict)
+    imports: Mapping[str, SocketImport] = field(default_factory=dict)
+    import_core: BodyImport | None = None
+    # The services whose REST body may hold a whole file, in base64.
+    take_files: frozenset[str] = frozenset()
+
+
+def served(table: Mapping[str, T], name: object, what: str = "operation") -> T:
+    """The entry of that name, or an error that lists what is served."""
+    if isinstance(name, str) and name in table:
+        return table[name]
+    known = ", ".join(table) or "none"
+    message = f"unknown {what} {name!r:.200}, which is not served; this server has {known}"
+    raise HeadwaterError("not-found", message)
