@@ -4,7 +4,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -90,15 +90,16 @@ def _classify(status: int, detail: Any, message: str, headers: Mapping[str, str]
 
 def _wait(headers: Mapping[str, str], said: str) -> float | None:
     in_body = re.search(r"'retryDelay': '([\d.]+)s'", said)  # Google's way
-    for read in (
+    readers: tuple[Callable[[], float], ...] = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
         lambda: float(in_body[1] if in_body else ""),
-    ):
+    )
+    for read in readers:
         with suppress(KeyError, ValueError, OverflowError):
             if math.isfinite(seconds := read()):
-                return max(0.0, float(seconds))
+                return max(0.0, seconds)
     return None
 
 

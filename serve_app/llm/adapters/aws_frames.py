@@ -22,7 +22,8 @@ class AwsFrames:
         self._buffer = bytearray()
 
     def feed(self, received: bytes) -> list[bytes]:
-        buffer, messages = self._buffer, []
+        messages: list[bytes] = []
+        buffer = self._buffer
         buffer += received
         while len(buffer) >= _PRELUDE.size:
             length, headers_length, checksum = _PRELUDE.unpack_from(buffer)
