@@ -5,6 +5,7 @@ from typing import Any
 
 from ray import serve
 
+from deployments import bridge
 from deployments.replicas import DRAIN_SECONDS, GatewayReplica, ServiceReplica
 from serve_app.config import Config, load_config
 from serve_app.gateway.access import Access
@@ -34,6 +35,7 @@ def application(config: Config) -> serve.Application:
     for name, blueprint in BLUEPRINTS.items():
         deployment = _deployment(ServiceReplica, name, gpus=config.gpus if name == "llm" else 0)
         services[name] = deployment.bind(name, config, {c: services[c] for c in blueprint.calls})
+    services |= bridge.attach(config, services, _deployment)
     gateway = _deployment(serve.ingress()(GatewayReplica), "gateway")
     bound: serve.Application = gateway.bind(config, services)
     return bound

@@ -15,9 +15,10 @@ from serve_app.agent.settings import AgentConfig
 from serve_app.errors import HeadwaterError, SetupError, describe
 from serve_app.knowledge.settings import EmbeddingConfig
 from serve_app.settings import ModelId, Seconds, Settings
+from serve_app.trustgraph.bus.settings import PulsarConfig
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
-FLAGS = ("host", "port", "data", "model")
+FLAGS = ("host", "port", "data", "model", "pulsar")
 VLLM_ENGINE = "vllm-engine"
 SERVICES = ("llm", "prompt", "library", "document-rag", "graph-rag", "agent")
 
@@ -99,6 +100,7 @@ class Config(Settings):
     service_models: dict[str, str] = {}
     embedding: EmbeddingConfig = EmbeddingConfig()
     agent: AgentConfig = AgentConfig()
+    pulsar: PulsarConfig | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -188,7 +190,10 @@ def load_config(path: str | None = None, **flags: Any) -> Config:
     variables = {name: os.environ.get(f"HEADWATER_{name.upper()}") or None for name in FLAGS}
     settings = _read(Path(path)) if path else {}
     for layer in (variables, flags):
-        settings |= {name: value for name, value in layer.items() if value is not None}
+        given = {name: value for name, value in layer.items() if value is not None}
+        if isinstance(given.get("pulsar"), str) and isinstance(settings.get("pulsar"), dict):
+            given["pulsar"] = settings["pulsar"] | {"url": given["pulsar"]}
+        settings |= given
     return Config.checked(settings)
 
 

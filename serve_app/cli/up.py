@@ -14,4 +14,5 @@ def up(args: Namespace, terminal: Terminal) -> int:
         port=args.port,
         data=args.data,
         model=args.model,
+        pulsar=getattr(args, "pulsar", None),
     )

@@ -1,0 +1,1 @@
+"""The Pulsar bridge: TrustGraph's request topics, answered by Headwater's services."""
