@@ -1,6 +1,7 @@
 """Starts the mock model and the servers under test, all on loopback."""
 
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -26,8 +27,11 @@ class Server:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """Below the range that the system hands out, where Ray could take it first."""
+    while True:
+        port = random.randrange(20_000, 30_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 @contextmanager

@@ -8,20 +8,25 @@ import io
 import json
 import logging
 import os
+import shutil
 import sys
 import threading
 from contextlib import redirect_stderr
 from unittest.mock import patch
 
+import psutil
 import ray
 from ray import serve
+from ray.job_config import JobConfig
 
 from deployments.app import APP_NAME, application
 from serve_app.config import Config
 from serve_app.launch.processes import end_session
 
+_VITAL = ("raylet", "gcs_server")
 
-def deploy(config: Config, folder: str) -> str:
+
+def _start_ray(folder: str) -> None:
     # Even with the dashboard and usage reports off, this process of Ray's asks cloud metadata
     # addresses where it runs. Nothing here needs it.
     with patch("ray._private.node.Node.start_api_server"):
@@ -30,30 +35,50 @@ def deploy(config: Config, folder: str) -> str:
             include_dashboard=False,
             object_store_memory=200 * 2**20,
             logging_level=logging.ERROR,
+            # Or replicas would import from whatever folder the user is in, ahead of all else.
+            job_config=JobConfig(_client_job=True),
             _temp_dir=folder,
         )
+
+
+def _deploy(config: Config) -> None:
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
     serve.start(proxy_location="Disabled", logging_config={"log_level": "WARNING"})
-    serve.run(application(config), name=APP_NAME)
-    return str(ray.get_runtime_context().gcs_address)
+    try:
+        serve.run(application(config), name=APP_NAME)
+    except RuntimeError as error:
+        # Serve's own message names the deployment, but not what went wrong in it.
+        deployments = serve.status().applications[APP_NAME].deployments.values()
+        causes = (each.message for each in deployments if each.status == "DEPLOY_FAILED")
+        raise RuntimeError(next(causes, str(error))) from error
+
+
+def _wait_for_ray_to_die() -> None:
+    vital = [child for child in psutil.Process().children() if child.name() in _VITAL]
+    while not psutil.wait_procs(vital, timeout=1)[0]:
+        pass
 
 
 def main(folder: str, report_to: str) -> None:
     def leave_with_parent() -> None:
         sys.stdin.read()
         end_session(os.getpid())
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)
 
     config = Config.model_validate_json(sys.stdin.readline())
-    watcher = threading.Thread(target=leave_with_parent)
-    watcher.start()
+    threading.Thread(target=leave_with_parent).start()
     try:
         # Ray repeats its workers' start-up notes here. They stay in its logs.
         with redirect_stderr(io.StringIO()):
-            report = {"ray_address": deploy(config, folder)}
+            _start_ray(folder)
+            _deploy(config)
+        report = {"ray_address": ray.get_runtime_context().gcs_address}
     except Exception as error:
-        report = {"error": str(error).strip().splitlines()[-1]}
+        report = {"error": (str(error).strip() or repr(error)).splitlines()[-1]}
     os.write(int(report_to), json.dumps(report).encode() + b"\n")
-    watcher.join()
+    _wait_for_ray_to_die()
+    os._exit(1)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,17 @@
 """What every service is: a call that streams events and ends exactly once."""
 
-import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from serve_app.errors import HeadwaterError
+from serve_app.errors import HeadwaterError, failure_of
 from serve_app.events import Done, Ending, Event, Failed, Reasoning, Result, Sources, Text, ToolCall
 from serve_app.requests import Caller
 
 RequestT = TypeVar("RequestT")
 Stream = AsyncGenerator[Event, None]
 Service = Callable[[RequestT, Caller], Stream]
-
-logger = logging.getLogger(__name__)
 
 
 def ending_once(service: Service[RequestT]) -> Service[RequestT]:
@@ -29,11 +26,8 @@ def ending_once(service: Service[RequestT]) -> Service[RequestT]:
                     yield event
                 else:
                     raise RuntimeError("the service stopped without an ending")
-        except HeadwaterError as error:
-            event = error.event
-        except Exception:
-            logger.exception("request %s failed", caller.request_id)
-            event = Failed("internal", f"internal error; the log has request {caller.request_id}")
+        except Exception as error:
+            event = failure_of(error, caller.request_id)
         yield event
 
     return stream

@@ -14,11 +14,13 @@ from serve_app.launch import cluster, preflight
 from serve_app.launch.demo import show_demo
 
 READY_SECONDS = 120
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def up(config_path: str | None, demo: bool = False, **flags: Any) -> int:
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, _interrupt_once)
+    for stop in _STOPS:
+        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # nohup ignores it
+            signal.signal(stop, _interrupt_once)
     with suppress(KeyboardInterrupt):
         config = load_config(config_path, **flags)
         preflight.check(config)
@@ -38,7 +40,7 @@ def up(config_path: str | None, demo: bool = False, **flags: Any) -> int:
 
 def _interrupt_once(number: int, frame: object) -> None:
     """A second Ctrl-C must not cut the clean-up short."""
-    for stop in (signal.SIGINT, signal.SIGTERM):
+    for stop in _STOPS:
         signal.signal(stop, signal.SIG_IGN)
     raise KeyboardInterrupt
 

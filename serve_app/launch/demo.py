@@ -8,14 +8,15 @@ from serve_app.config import Config
 
 COLLECTION = "demo"
 QUESTION = "What does Headwater do when a caller hangs up in the middle of a stream?"
+PASSAGES = "1"  # weaker matches lead the small model astray
 
 
 def show_demo(config: Config, url: str) -> None:
     where = ["--url", url, "--collection", COLLECTION]
     _say(f"\nLoading Headwater's manual into the collection {COLLECTION}")
     if _run(["ingest", str(_manual()), *where]) == 0:
-        _say(f"\n$ headwater ask -C {COLLECTION} {QUESTION!r}")
-        _run(["ask", QUESTION, *where])
+        _say(f"\n$ headwater ask -C {COLLECTION} -d {PASSAGES} {QUESTION!r}")
+        _run(["ask", QUESTION, "-d", PASSAGES, *where])
     if config.model_named(None).provider == "local":
         _say(
             "\nThe built-in model is a small one, so that it runs anywhere. For better answers,"

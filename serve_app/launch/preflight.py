@@ -17,6 +17,8 @@ def check(config: Config) -> None:
     bind(config.host, config.port).close()
     for model in config.models.values():
         models.check(model)
+    if config.pulsar:
+        config.pulsar.check_files()
     if "://" not in config.data:
         try:
             Path(config.data).mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -9,14 +9,12 @@ import psutil
 
 
 def end_session(session: int) -> None:
-    """Kills them all, and this process last if it is one. Stored data survives that by design."""
+    """Kills them all but this process. Stored data survives that by design."""
     while others := [pid for pid in psutil.pids() if pid != os.getpid() and _runs_in(pid, session)]:
         for pid in others:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.02)
-    if os.getsid(0) == session:
-        os._exit(0)
 
 
 def _runs_in(pid: int, session: int) -> bool:

@@ -1,3 +1,5 @@
+from io import BytesIO
+
 import pytest
 
 from tests.support.wire import all_of, over_sse
@@ -36,7 +38,13 @@ async def test_what_is_wrong_is_named_and_deletes_nothing(api):
         ("POST", "search", {"json": {"query": "a", "workspace": "other"}}, 404, "no documents"),
         ("POST", "documents", {"data": "text"}, 400, "filename"),
         ("POST", "documents?filename=a.txt&graph=slow", {"data": "text"}, 400, "graph"),
-        ("POST", "documents?filename=a.txt", {"data": {"file": b"text"}}, 400, "not a form"),
+        (
+            "POST",
+            "documents?filename=a.txt",
+            {"data": {"file": BytesIO(b"text")}},
+            400,
+            "not a form",
+        ),
         ("DELETE", "documents?id=", {}, 400, "?id="),
         ("DELETE", "collections", {}, 400, "collection"),
     ]:

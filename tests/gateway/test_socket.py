@@ -1,3 +1,6 @@
+import asyncio
+from itertools import cycle
+
 import pytest
 
 from tests.support.provider import HANG, Script, answer
@@ -63,9 +66,10 @@ async def test_ending_one_call_spares_the_others(socket, provider, frame, code):
         (request("x", "a", flow="other"), "x", "unknown flow"),
         (request("x", ["a"]), "x", "prompt:"),
         (request("x", "a", workspace={"a": 1}), "x", "workspace:"),
+        ({"id": "x", "service": "prompt", "request": {"id": "a", "terms": [1]}}, "x", "terms:"),
         (request("x", "a" * 17 * 2**20), None, "16 MiB"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 async def test_a_bad_frame_gets_an_error_and_the_socket_goes_on(socket, frame, call_id, cause):
     await socket.send_json(frame)
@@ -75,3 +79,13 @@ async def test_a_bad_frame_gets_an_error_and_the_socket_goes_on(socket, frame, c
     assert cause in reply["error"]["message"]
     await socket.send_json(request("next", "fine"))
     assert await texts(socket, 1) == {"next": "fine"}
+
+
+async def test_a_client_that_has_stopped_reading_can_still_cancel(socket, provider):
+    provider.play(Script(cycle(["x" * 50_000, 0.0])))
+    for call_id in "ab":
+        await socket.send_json(request(call_id, "flood"))
+    await asyncio.sleep(0.5)
+    for call_id in "ab":
+        await socket.send_json({"type": "cancel", "id": call_id})
+    await until(lambda: [bool(call.closed_at) for call in provider.calls] == [True, True])

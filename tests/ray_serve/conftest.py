@@ -1,5 +1,6 @@
 import pytest
 
+from tests.agent.support import agent_settings
 from tests.support import rules
 from tests.support.up import SMALL_MODEL, Up
 
@@ -9,7 +10,10 @@ def cluster(running_provider, tmp_path_factory):
     """One server for all these tests, since Ray is slow to start."""
     settings = rules.settings(running_provider)
     settings["models"]["small"] = {"id": SMALL_MODEL}
-    with Up(tmp_path_factory.mktemp("cluster"), settings) as up:
+    settings["agent"] = agent_settings()
+    folder = tmp_path_factory.mktemp("cluster")
+    (folder / "deployments.py").write_text("raise SystemExit('imported from the user`s folder')")
+    with Up(folder, settings) as up:
         rules.load_documents(up.url)
         yield up
 
