@@ -4,7 +4,7 @@ TEST_MODEL := local:HuggingFaceTB/SmolLM2-135M-Instruct
 # A prefix for the commands that start Ray. CI gives scripts/loopback-only.
 ISOLATE ?=
 
-.PHONY: run test test-integration lint bench setup constraints
+.PHONY: run test test-integration test-cluster test-deploy lint bench setup constraints
 
 run: setup
 	@$(BIN)/headwater up --demo $(ARGS)
@@ -12,9 +12,10 @@ run: setup
 test: setup
 	$(ISOLATE) $(BIN)/pytest $(ARGS)
 
-test-integration: setup
-	for script in tests/integration/install/*; do $$script || exit; done
-	$(ISOLATE) $(BIN)/pytest -m integration $(ARGS)
+# Each installs the other programs that it needs, and runs the tests with its marker.
+test-integration test-cluster test-deploy: test-%: setup
+	for script in tests/$*/install/*; do $$script || exit; done
+	$(ISOLATE) $(BIN)/pytest -m $* $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
