@@ -25,9 +25,13 @@ class _Event(Struct, frozen=True, tag=True, omit_defaults=True):
 
 
 class Started(_Event, frozen=True):
-    """Names the model that answers. It comes just before that model's first output."""
+    """Names the model that answers. It comes just before that model's first output.
+
+    With `whole` the model cannot stream, and its answer follows at once.
+    """
 
     model: str
+    whole: bool = False
 
 
 class Text(_Event, frozen=True):

@@ -45,7 +45,7 @@ async def _answer(route: Sequence[Model], request: LlmRequest) -> Stream:
                             if not started:
                                 started = True
                                 model.health.answering()
-                                yield Started(config.name)
+                                yield Started(config.name, whole=not config.streaming)
                             if type(event) is Done:
                                 model.health.finished()
                                 event = replace(event, model=config.name)
