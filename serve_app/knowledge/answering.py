@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from typing import Any
 
 from serve_app.config import Config
-from serve_app.events import Done, Progress, Sources
+from serve_app.events import Done, Sources
 from serve_app.knowledge.context import fit, room_for_passages
 from serve_app.knowledge.retrieval import open_retriever
 from serve_app.requests import Caller, DocumentRagRequest, PromptRequest, SearchRequest
@@ -16,31 +17,47 @@ RagService = Service[DocumentRagRequest | SearchRequest]
 
 @asynccontextmanager
 async def open_rag(
-    config: Config, prompt: Service[PromptRequest], template: str
+    config: Config, prompt: Service[PromptRequest], kind: type[DocumentRagRequest], template: str
 ) -> AsyncIterator[RagService]:
+    """`kind` is the request that a search stands for, with its default limits."""
     async with open_retriever(config) as retriever:
 
-        async def serve(request: DocumentRagRequest | SearchRequest, caller: Caller) -> Stream:
-            where = (caller.workspace, request.collection)
-            if isinstance(request, SearchRequest):
-                yield Sources(tuple(await retriever.search(*where, request.query, request.limit)))
-                yield Done()
-                return
+        async def search(request: SearchRequest, caller: Caller) -> Stream:
+            asked = kind(
+                query=request.query, collection=request.collection, doc_limit=request.limit
+            )
+            async with aclosing(retriever.find(caller.workspace, asked)) as events:
+                async for event in events:
+                    if isinstance(event, Sources):
+                        yield event
+            yield Done()
+
+        async def answer(request: DocumentRagRequest, caller: Caller) -> Stream:
             model = config.model_named(request.model)
             room = room_for_passages(model, request.query, request.max_tokens)
-            found = await retriever.search(*where, request.query, request.doc_limit)
-            yield Progress("searching")
-            sources = await asyncio.to_thread(fit, found, room)
-            yield Sources(sources)
-            documents = [each.text for each in sources]
-            knowledge = [{"s": each.title, "p": "says", "o": each.text} for each in sources]
-            question = PromptRequest(
-                id=template,
-                variables={"query": request.query, "documents": documents, "knowledge": knowledge},
-                **request.model_settings(),
-            )
+            async with aclosing(retriever.find(caller.workspace, request)) as events:
+                async for event in events:
+                    if isinstance(event, Sources):
+                        event = given = await asyncio.to_thread(fit, event, room)
+                    yield event
+            variables = _variables(request.query, given)
+            question = PromptRequest(id=template, variables=variables, **request.model_settings())
             async with aclosing(prompt(question, caller)) as events:
                 async for event in events:
                     yield event
 
-        yield serve
+        yield (
+            lambda request, caller: (
+                search(request, caller)
+                if isinstance(request, SearchRequest)
+                else answer(request, caller)
+            )
+        )
+
+
+def _variables(query: str, given: Sources) -> dict[str, Any]:
+    documents = [each.text for each in given.sources]
+    triples = [{"s": t.s, "p": t.p, "o": t.o, "source": t.source} for t in given.triples]
+    # A template written for TrustGraph reads `knowledge` alone, so that holds the passages too.
+    said = [{"s": f"[{n}]", "p": "says", "o": t, "source": n} for n, t in enumerate(documents, 1)]
+    return {"query": query, "documents": documents, "triples": triples, "knowledge": said + triples}

@@ -7,14 +7,9 @@ from typing import NamedTuple
 import pyarrow as pa
 from lancedb import AsyncTable
 from lancedb.expr import Expr, col
-from lancedb.index import FTS
-from lancedb.query import MatchQuery
 
-from serve_app.knowledge.embedding import Vectors
 from serve_app.knowledge.rows import RECORD, Extracted, with_extracted
 
-_INDEXES = {"text": FTS(base_tokenizer="icu/split")}
-_FOUND = ["key", "document_id", "title", "text", "page"]
 # Reads that began before a compaction still need the files that it replaced.
 KEEP_OLD_FILES = timedelta(seconds=15)
 _KEEP_ALL_FILES = timedelta(days=36_500)
@@ -105,32 +100,6 @@ class Collection:
             return False
         await self._table.delete(_of([document_id]))
         return True
-
-    async def nearest(self, vector: Vectors, limit: int) -> pa.Table:
-        """Passages by meaning. `_distance` is 1 less the cosine."""
-        query = self._table.query().nearest_to(vector).distance_type("dot")
-        return await query.select([*_FOUND, "_distance"]).limit(limit).to_arrow()
-
-    async def matching(self, words: str, limit: int) -> pa.Table:
-        """Passages by keyword, with their vectors. `_score` is BM25."""
-        # Given as a plain string, a question in quotes would be read as a phrase.
-        match = MatchQuery(words, "text")  # type: ignore[call-arg]
-        query = self._table.query().nearest_to_text(match)
-        return await query.select([*_FOUND, "vector", "_score"]).limit(limit).to_arrow()
-
-    async def add_missing_indexes(self) -> None:
-        for column, index in _INDEXES.items():
-            if not await self._has_index(column):
-                try:
-                    await self._table.create_index(column, config=index, replace=False)
-                except RuntimeError:
-                    # Another writer may have been quicker.
-                    await self._table.checkout_latest()  # type: ignore[no-untyped-call]
-                    if not await self._has_index(column):
-                        raise
-
-    async def _has_index(self, column: str) -> bool:
-        return any(index.columns == [column] for index in await self._table.list_indices())
 
     async def join_files(self, rows: int) -> None:
         """Joins the files that have fewer rows than this, and leaves the others as they are."""

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from serve_app.config import ModelConfig
 from serve_app.errors import HeadwaterError
-from serve_app.events import Source
+from serve_app.events import Hop, Source, Sources, Triple
 
 TEMPLATE_TOKENS = 200
 ANSWER_TOKENS = 1024
 # For what a template puts around each passage, such as its number.
 SEPARATOR_TOKENS = 8
 _LEAST_ROOM = 32
+# Of the room, the most that passages must leave to triples.
+_TRIPLES_SHARE = 0.25
 _LETTER_PAIR = re.compile(r" ?[a-z]{1,2}")
 
 
@@ -40,17 +42,40 @@ def room_for_passages(model: ModelConfig, query: str, max_tokens: int | None) ->
     return room
 
 
-def fit(sources: Sequence[Source], room: int) -> tuple[Source, ...]:
-    """The best sources that fit. Only one that is larger than the whole room is cut short."""
-    chosen: list[Source] = []
+def fit(found: Sources, room: int) -> Sources:
+    """The best passages that fit, with those of their hops and triples, all numbered anew."""
+    reserved = min(sum(map(_triple_cost, found.triples)), int(room * _TRIPLES_SHARE))
+    passages = _fit_passages(found.sources, max(room - reserved, _LEAST_ROOM))
+    numbers = {old: new for new, old in enumerate([0, *passages])}
+    left = room - sum(_cost(each.text) for each in passages.values())
+    triples = []
+    for triple in found.triples:
+        if triple.source in numbers and (cost := _triple_cost(triple)) <= left:
+            triples.append(replace(triple, source=numbers[triple.source]))
+            left -= cost
+    path = (
+        Hop(numbers[hop.origin], hop.entity, numbers[hop.target])
+        for hop in found.path
+        if hop.origin in numbers and hop.target in numbers
+    )
+    return Sources(tuple(passages.values()), tuple(path), tuple(triples))
+
+
+def _fit_passages(sources: Sequence[Source], room: int) -> dict[int, Source]:
+    """By their numbers. Only one that is larger than the whole room is cut short."""
+    chosen = {}
     left = room
-    for source in sources:
+    for number, source in enumerate(sources, 1):
         if _cost(source.text) > room and left >= _LEAST_ROOM:
             source = replace(source, text=_start_of(source.text, left))
         if (cost := _cost(source.text)) <= left:
-            chosen.append(source)
+            chosen[number] = source
             left -= cost
-    return tuple(chosen)
+    return chosen
+
+
+def _triple_cost(triple: Triple) -> int:
+    return _cost(f"{triple.s} | {triple.p} | {triple.o}")
 
 
 def _cost(text: str) -> int:

@@ -1,14 +1,14 @@
-"""The Graph RAG service."""
+"""The Graph RAG service: answers from the passages and triples that a question leads to."""
 
 from contextlib import AbstractAsyncContextManager
 
 from serve_app.config import Config
 from serve_app.knowledge.answering import RagService, open_rag
-from serve_app.requests import PromptRequest
+from serve_app.requests import GraphRagRequest, PromptRequest
 from serve_app.service import Service
 
 
 def open_service(
     config: Config, prompt: Service[PromptRequest]
 ) -> AbstractAsyncContextManager[RagService]:
-    return open_rag(config, prompt, "kg-prompt")
+    return open_rag(config, prompt, GraphRagRequest, "kg-prompt")

@@ -1,69 +1,81 @@
-"""Finds the passages for a question, by meaning and by keyword together."""
+"""Finds the passages for a question: by meaning and keyword, or along the graph from there."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
-import pyarrow as pa
-
 from serve_app.config import Config
-from serve_app.errors import HeadwaterError
-from serve_app.events import Source
-from serve_app.knowledge.collection import Collection
+from serve_app.events import Progress, Source, Sources
 from serve_app.knowledge.embedding import Embedder, Vectors, open_embedder
+from serve_app.knowledge.graph.beam import Beam
+from serve_app.knowledge.graph.facts import triples_of
+from serve_app.knowledge.index.cache import Indexes
+from serve_app.knowledge.index.snapshot import KEYWORD_SHARE, Index
+from serve_app.knowledge.index.words import words_of
 from serve_app.knowledge.store import Store
+from serve_app.requests import DocumentRagRequest, GraphRagRequest
+from serve_app.service import Stream, collect
 
-# A score is this share of BM25, as a fraction of the best match's, and the rest of the cosine.
-KEYWORD_SHARE = 0.3
-_FEWEST_CANDIDATES = 20
+# A further link would weigh too little to change the order.
+MOST_LINKS = 6
 
 
 class Retriever:
-    def __init__(self, store: Store, embedder: Embedder) -> None:
-        self._store = store
+    def __init__(self, indexes: Indexes, embedder: Embedder) -> None:
+        self._indexes = indexes
         self._embedder = embedder
 
+    async def find(self, workspace: str, request: DocumentRagRequest) -> Stream:
+        """`Progress`, and last `Sources`. Raises at once if the collection has no passages."""
+        index = await self._indexes.current(workspace, request.collection)
+        yield Progress("searching")
+        [vector] = await self._embedder.embed_queries([request.query])
+        if not isinstance(request, GraphRagRequest):
+            yield await asyncio.to_thread(_matches, index, request, vector)
+            return
+        yield Progress("following links")
+        beam = await asyncio.to_thread(
+            Beam, index, request.query, vector, request.doc_limit, request.entity_limit
+        )
+        for _ in range(min(request.max_path_length, MOST_LINKS)):
+            if not (remainders := await asyncio.to_thread(beam.remainders)):
+                break
+            vectors = await self._embedder.embed_queries(remainders)
+            await asyncio.to_thread(beam.extend, dict(zip(remainders, vectors, strict=True)))
+        yield await asyncio.to_thread(_reached, index, request, beam)
+
     async def search(self, workspace: str, name: str, query: str, limit: int) -> list[Source]:
-        """The best passages of a collection, best first. Raises if it has none."""
-        candidates = max(limit, _FEWEST_CANDIDATES)
-        # The model works while the store does.
-        embedding = asyncio.create_task(self._embedder.embed([query]))
-        try:
-            collection = await self._filled(workspace, name)
-            matching = await collection.matching(query, candidates)
-            [vector] = await embedding
-        finally:
-            embedding.cancel()
-        nearest = await collection.nearest(vector, candidates)
-        return _ranked(nearest, matching, vector)[:limit]
-
-    async def _filled(self, workspace: str, name: str) -> Collection:
-        collection = await self._store.find(workspace, name)
-        if collection is None or await collection.is_empty():
-            raise HeadwaterError(
-                "not-found",
-                f"collection {name!r} has no documents; add some with `headwater ingest`",
-            )
-        return collection
+        """The passages of document mode alone."""
+        request = DocumentRagRequest(query=query, collection=name, doc_limit=limit)
+        found = (await collect(self.find(workspace, request))).sources
+        return list(found.sources if found else ())
 
 
-def _ranked(nearest: pa.Table, matching: pa.Table, query: Vectors) -> list[Source]:
-    found = {row["key"]: _source(row, 1 - row["_distance"], 0) for row in nearest.to_pylist()}
-    if rows := matching.drop_columns("vector").to_pylist():
-        vectors = matching["vector"].combine_chunks().flatten().to_numpy().reshape(len(rows), -1)
-        best = max(row["_score"] for row in rows)
-        for row, cosine in zip(rows, (vectors * query).sum(axis=1).tolist(), strict=True):
-            found[row["key"]] = _source(row, cosine, row["_score"] / best)
-    return sorted(found.values(), key=lambda source: (-source.score, source.document_id))
+def _matches(index: Index, request: DocumentRagRequest, vector: Vectors) -> Sources:
+    keywords = KEYWORD_SHARE * index.keyword_scores(words_of([request.query]))
+    best = index.best(vector, 1 - KEYWORD_SHARE, keywords, request.doc_limit)
+    rows, scores = (each[: request.doc_limit].tolist() for each in best)
+    return Sources(_sources(list(map(index.passage, rows)), scores))
 
 
-def _source(row: dict[str, Any], cosine: float, keywords: float) -> Source:
-    score = (1 - KEYWORD_SHARE) * cosine + KEYWORD_SHARE * keywords
-    return Source(row["document_id"], row["title"], row["text"], round(score, 4), row["page"])
+def _reached(index: Index, request: GraphRagRequest, beam: Beam) -> Sources:
+    rows, scores, path = beam.result()
+    passages = list(map(index.passage, rows))
+    return Sources(_sources(passages, scores), path, triples_of(passages, path, request))
+
+
+def _sources(passages: Sequence[dict[str, Any]], scores: Sequence[float]) -> tuple[Source, ...]:
+    return tuple(
+        Source(each["document_id"], each["title"], each["text"], round(score, 4), each["page"])
+        for each, score in zip(passages, scores, strict=True)
+    )
 
 
 @asynccontextmanager
 async def open_retriever(config: Config) -> AsyncIterator[Retriever]:
-    async with open_embedder(config.embedding) as embedder:
-        yield Retriever(Store(config, embedder.dimensions), embedder)
+    async with (
+        open_embedder(config.embedding) as embedder,
+        aclosing(Indexes(Store(config))) as kept,
+    ):
+        yield Retriever(kept, embedder)

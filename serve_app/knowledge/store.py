@@ -32,7 +32,7 @@ class Place(NamedTuple):
 class Store:
     """Keeps no collection open, so each call sees all that any process has committed."""
 
-    def __init__(self, config: Config, dimensions: int = 0) -> None:
+    def __init__(self, config: Config) -> None:
         self._data = config.data
         self._embedding_model = config.embedding.identity
         self._caches = lancedb.Session(
@@ -57,7 +57,6 @@ class Store:
                 f"collection {name!r} has vectors of {stored} numbers, and "
                 f"{self._embedding_model} now gives {dimensions}; {_WAY_OUT}",
             )
-        await collection.add_missing_indexes()
         return collection
 
     async def open(self, place: Place) -> Collection | None:
