@@ -19,12 +19,12 @@ MAX_OBSERVATION_TOKENS = 50_000
 
 
 class Asker:
-    def __init__(self, config: Config, request: AgentRequest) -> None:
+    def __init__(self, config: Config, request: AgentRequest, context: str) -> None:
         if len(request.history) > MAX_HISTORY_STEPS:
             raise HeadwaterError("too-large", f"history has over {MAX_HISTORY_STEPS} steps")
         settings, name = config.agent, request.model or config.model
         model = config.model_named(name)
-        self._request, self._context, self._window = request, settings.context, model.window
+        self._request, self._context, self._window = request, context, model.window
         self._model_settings = request.model_settings() | {"model": name}
         # Small local models follow no format unless they are held to it.
         default = "schema" if model.provider == "local" else "markers"

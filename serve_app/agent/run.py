@@ -29,7 +29,7 @@ async def run(
     caller: Caller,
 ) -> Stream:
     """One generator, so that a token of the answer passes through no more."""
-    asker, usage = Asker(config, request), Usage()
+    asker, usage = Asker(config, request, await toolbox.context_of(caller)), Usage()
     context = ToolContext(caller, request.collection, request.model, request.temperature)
     actor = Actor(context, config.agent.tool_timeout, usage)
     tools = await toolbox.tools_of(caller, request.group)

@@ -11,6 +11,7 @@ from serve_app.config import Config
 from serve_app.errors import SetupError
 from serve_app.requests import AgentRequest, DocumentRagRequest, GraphRagRequest, PromptRequest
 from serve_app.service import Service
+from serve_app.stored.store import Store
 
 
 @asynccontextmanager
@@ -27,6 +28,6 @@ async def open_service(
                 f"the agent's config names the model {model!r}, which is not in models"
             )
     services = ServiceTools(config, prompt, document_rag, graph_rag)
-    async with aclosing(Toolbox(settings, services)) as toolbox:
+    async with aclosing(Toolbox(settings, services, Store(config.data))) as toolbox:
         await toolbox.open()
         yield partial(run, config, prompt, toolbox)

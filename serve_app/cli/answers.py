@@ -1,25 +1,30 @@
 """`headwater llm`, `prompt`, `ask` and `agent`."""
 
 from argparse import Namespace
+from functools import partial
 
 from serve_app.cli import stdin
 from serve_app.cli.display import show
 from serve_app.cli.terminal import InputError, Terminal
 from serve_app.client import Client
-from serve_app.client.calls import ModelOptions
+from serve_app.client.calls import GraphOptions, ModelOptions
 from serve_app.events import AgentStep
 
 
+def client_of(args: Namespace) -> Client:
+    return Client(args.url, workspace=args.workspace, flow=args.flow, user=args.user)
+
+
 def llm(args: Namespace, terminal: Terminal) -> int:
-    client = Client(args.url)
+    client = client_of(args)
     system, given = _system_and_prompt(args)
-    text = stdin.text_or_input(given, "prompt")
-    if system == stdin.NAME:
+    text, reads = _text(args, given, "prompt"), not args.no_stdin
+    if reads and system == stdin.NAME:
         system = stdin.text_or_input(system, "system text")
-    elif stdin.is_waiting():
+    elif reads and stdin.is_waiting():
         text = f"{stdin.read_text()}\n\n{text}"
     show(client.llm(text, system=system, **_model_options(args)), args, terminal)
-    if stdin.is_waiting():
+    if reads and stdin.is_waiting():
         raise InputError(
             "the piped input came too late, so this answer ignores it; "
             "to wait for it, run `headwater llm INSTRUCTION -`"
@@ -28,15 +33,23 @@ def llm(args: Namespace, terminal: Terminal) -> int:
 
 
 def prompt(args: Namespace, terminal: Terminal) -> int:
-    client = Client(args.url)
-    show(client.prompt(args.id, _variables(args.variables), **_model_options(args)), args, terminal)
+    client = client_of(args)
+    show(client.prompt(args.id, _variables(args), **_model_options(args)), args, terminal)
     return 0
 
 
 def ask(args: Namespace, terminal: Terminal) -> int:
-    client = Client(args.url)
-    stream = (client.graph_rag if args.graph else client.document_rag)(
-        stdin.text_or_input(args.question, "question"),
+    client = client_of(args)
+    limits: GraphOptions = {
+        "entity_limit": args.entity_limit,
+        "triple_limit": args.triple_limit,
+        "max_subgraph_size": args.max_subgraph_size,
+        "max_path_length": args.max_path_length,
+    }
+    if not args.graph and any(limit is not None for limit in limits.values()):
+        raise InputError("the limits on entities, triples and paths need --graph")
+    stream = (partial(client.graph_rag, **limits) if args.graph else client.document_rag)(
+        _text(args, args.question, "question"),
         collection=args.collection,
         doc_limit=args.doc_limit,
         **_model_options(args),
@@ -46,8 +59,8 @@ def ask(args: Namespace, terminal: Terminal) -> int:
 
 
 def agent(args: Namespace, terminal: Terminal) -> int:
-    stream = Client(args.url).agent(
-        stdin.text_or_input(args.question, "question"),
+    stream = client_of(args).agent(
+        _text(args, args.question, "question"),
         collection=args.collection,
         group=args.group,
         state=args.state,
@@ -55,6 +68,10 @@ def agent(args: Namespace, terminal: Terminal) -> int:
     )
     show((e for e in stream if not (args.quiet and isinstance(e, AgentStep))), args, terminal)
     return 0
+
+
+def _text(args: Namespace, given: str | None, what: str) -> str:
+    return (given or "") if args.no_stdin else stdin.text_or_input(given, what)
 
 
 def _model_options(args: Namespace) -> ModelOptions:
@@ -72,9 +89,9 @@ def _system_and_prompt(args: Namespace) -> tuple[str | None, str | None]:
     raise InputError("too many arguments: put the prompt in quotes, and give one system text")
 
 
-def _variables(pairs: list[str]) -> dict[str, str]:
+def _variables(args: Namespace) -> dict[str, str]:
     variables = {}
-    for pair in pairs:
+    for pair in args.variables:
         name, equals, value = pair.partition("=")
         if not (name and equals):
             raise InputError(f"{pair!r} is not NAME=VALUE")
@@ -82,6 +99,6 @@ def _variables(pairs: list[str]) -> dict[str, str]:
             raise InputError(f"the variable {name!r} is given twice")
         variables[name] = value
     piped = [name for name, value in variables.items() if value == stdin.NAME]
-    if piped:
+    if piped and not args.no_stdin:
         variables |= dict.fromkeys(piped, stdin.read_text())
     return variables

@@ -1,6 +1,7 @@
 """The commands and their flags. Each names its handler as `module:function`, imported when run."""
 
-from argparse import ArgumentParser, Namespace
+import sys
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -9,6 +10,11 @@ class Parser(ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation in someone's script would break when a flag is added.
         super().__init__(allow_abbrev=False, **settings)
+
+    def parse_freely(self, argv: Sequence[str] | None) -> Namespace:
+        """Lets flags stand between the other arguments. That way of parsing mishandles `--`."""
+        argv = sys.argv[1:] if argv is None else argv
+        return self.parse_args(argv) if "--" in argv else self.parse_intermixed_args(argv)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"headwater: {' '.join(message.split())}; see `{self.prog} --help`\n")
@@ -24,9 +30,8 @@ def parse(argv: Sequence[str]) -> Namespace:
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         command.set_defaults(handler=handler)
         add_arguments(command)
-    if argv and argv[0] in COMMANDS and "--" not in argv:
-        # Lets flags stand between a command's other arguments. It mishandles `--`.
-        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    if argv and argv[0] in COMMANDS:
+        return commands.choices[argv[0]].parse_freely(argv[1:])
     return parser.parse_args(argv or ["--help"])
 
 
@@ -37,6 +42,8 @@ def _up(command: Parser) -> None:
     add("--port", type=int, help="the port to listen on (8088)")
     add("--data", metavar="DIR_OR_URI", help="where documents and templates are kept")
     add("--model", metavar="PROVIDER:NAME", help="the default model, such as openai:gpt-4.1")
+    add("--pulsar", metavar="URL", help="also serve TrustGraph's topics on this Pulsar broker")
+    add("--address", metavar="ADDRESS", help="deploy to this running Ray cluster")
     add("--demo", action="store_true", help="load Headwater's own docs and answer one question")
 
 
@@ -91,6 +98,10 @@ def _ask(command: Parser) -> None:
     _question(command)
     _graph(command)
     add("-d", "--doc-limit", type=int, metavar="N", help="the most passages to retrieve")
+    add("--entity-limit", type=int, metavar="N", help="with --graph, the entities to start from")
+    add("--triple-limit", type=int, metavar="N", help="with --graph, the triples for each entity")
+    add("--max-subgraph-size", type=int, metavar="N", help="with --graph, the triples in all")
+    add("--max-path-length", type=int, metavar="N", help="with --graph, the links to follow")
     _collection(command)
     _answer(command)
 
@@ -126,16 +137,23 @@ def _collection(command: Parser) -> None:
 
 def _server(command: Parser) -> None:
     command.add_argument("-u", "--url", help="the server (HEADWATER_URL, or http://127.0.0.1:8088)")
+    command.add_argument(
+        "-w", "--workspace", metavar="NAME", help="the workspace (HEADWATER_WORKSPACE, or default)"
+    )
+    command.set_defaults(flow=None, user=None)
     command.epilog = "If the server needs a token, set HEADWATER_TOKEN."
 
 
 def _answer(command: Parser) -> None:
     add = command.add_argument
     add("-m", "--model", metavar="NAME", help="one of the server's models")
+    add("-f", "--flow", metavar="NAME", help="a stored choice of model and parameters")
     add("--temperature", type=float, metavar="T", help="0 gives the most predictable answer")
     add("--max-tokens", type=int, metavar="N", help="the longest answer, in tokens")
     add("--no-streaming", action="store_true", help="print the answer only once it is whole")
     add("--show-usage", action="store_true", help="print the model and token counts to stderr")
+    add("--no-stdin", action="store_true", help="leave stdin unread, and take - as it stands")
+    add("--user", help=SUPPRESS)  # for the commands of TrustGraph 1.7
     _server(command)
 
 
@@ -148,5 +166,6 @@ COMMANDS = {
     "llm": ("send a prompt to the model", "answers:llm", _llm),
     "prompt": ("fill in a template and send it to the model", "answers:prompt", _prompt),
     "agent": ("have the agent answer a question with its tools", "answers:agent", _agent),
+    "status": ("show the services, their replicas and their load", "status:status", _server),
     "models": ("list the server's models, and try each", "models:models", _server),
 }

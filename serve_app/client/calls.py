@@ -1,6 +1,7 @@
 """What can be asked of the server, written once for every way of sending it."""
 
 import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar, Unpack
@@ -42,14 +43,26 @@ class Call(NamedTuple):
 
 class Calls(ABC, Generic[StreamT]):
     def __init__(
-        self, url: str | None = None, *, token: str | None = None, timeout: float | None = 300
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        timeout: float | None = 300,
+        workspace: str | None = None,
+        flow: str | None = None,
+        user: str | None = None,
     ) -> None:
-        """`url` and `token` default to `HEADWATER_URL` and `HEADWATER_TOKEN`.
+        """`url`, `token` and `workspace` default to `HEADWATER_URL` and so on.
 
         `timeout` bounds the seconds of silence from the server, never the length of an answer.
+        `flow` names a stored choice of model and parameters. `user` is a TrustGraph 1.7 user: a
+        workspace of its own for documents, with the default one's templates, tools and flows.
         """
         self._endpoint = Endpoint(url, token)
         self._timeout = timeout
+        workspace = workspace or (None if user else os.environ.get("HEADWATER_WORKSPACE"))
+        scope = {"workspace": workspace, "flow": flow, "user": user}
+        self._scope = {key: name for key, name in scope.items() if name}
 
     @abstractmethod
     def _stream(self, call: Call) -> StreamT: ...
@@ -140,13 +153,16 @@ class Calls(ABC, Generic[StreamT]):
         return self._resource("POST", "documents", content, graph=graph, **names)
 
     def _resource(self, method: str, path: str, body: bytes = b"", **names: str) -> StreamT:
+        names |= self._scope
         query = urlencode({key: _utf8(name) for key, name in names.items()} | {"streaming": "true"})
         return self._send(method, f"{path}?{query}", "application/octet-stream", body)
 
     def _ask(self, kind: str, **fields: Any) -> StreamT:
         given = {name: value for name, value in fields.items() if value is not None}
         try:
-            body = json.dumps(given | {"streaming": True}, ensure_ascii=False, allow_nan=False)
+            body = json.dumps(
+                given | self._scope | {"streaming": True}, ensure_ascii=False, allow_nan=False
+            )
         except (TypeError, ValueError) as error:
             raise HeadwaterError("invalid-request", f"the request is not JSON: {error}") from None
         return self._send("POST", kind, "application/json", _utf8(body))

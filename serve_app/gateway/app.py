@@ -68,6 +68,9 @@ class Gateway:
         app = self._router if scope["type"] == "lifespan" else self._app
         await app(scope, receive, send)
 
+    async def aclose(self) -> None:
+        await self._edge.aclose()
+
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Every route passes here, so none can forget a check."""
         connection = HTTPConnection(scope)

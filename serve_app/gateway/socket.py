@@ -14,10 +14,11 @@ from serve_app.gateway.reading import read_json
 from serve_app.gateway.responses import encode
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_STREAMS_PER_SOCKET
 from serve_app.trustgraph.edge import Edge
-from serve_app.trustgraph.replies import Message, Writer
+from serve_app.trustgraph.frames import CallId, frame_of
+from serve_app.trustgraph.replies import Writer
 from serve_app.trustgraph.requests import Fields, writer_for
 
-CallId = str | int
+MAX_ID_CHARACTERS = 1000
 
 
 class Multiplexer:
@@ -51,6 +52,10 @@ class Multiplexer:
                 return self._authenticate(frame.get("token"))
             if not isinstance(frame.get("id"), CallId):
                 raise HeadwaterError("invalid-request", "a frame needs an id")
+            if len(str(frame["id"])) > MAX_ID_CHARACTERS:
+                raise HeadwaterError(
+                    "invalid-request", f"an id may have {MAX_ID_CHARACTERS} characters"
+                )
             call_id = frame["id"]
             if frame.get("type") == "cancel":
                 return self._end(call_id, Failed("cancelled", "the caller cancelled"))
@@ -61,14 +66,14 @@ class Multiplexer:
             writer = writer_for(str(frame.get("service")))
             self._start(call_id, frame, writer)
         except Exception as error:
-            self._tell(_envelope(call_id, writer.failure(failure_of(error))))
+            self._tell(frame_of(call_id, writer.failure(failure_of(error))))
 
     def _authenticate(self, token: object) -> None:
         self._token = token
         if self._access.admits(token):
-            self._tell({"type": "auth-ok", "default_workspace": "default"})
+            self._tell(encode({"type": "auth-ok", "default_workspace": "default"}))
         else:
-            self._tell({"type": "auth-failed", "error": "auth failure"})
+            self._tell(encode({"type": "auth-failed", "error": "auth failure"}))
 
     def _start(self, call_id: CallId, frame: Fields, writer: Writer) -> None:
         if len(self._calls) >= MAX_STREAMS_PER_SOCKET:
@@ -78,39 +83,40 @@ class Multiplexer:
 
     async def _answer(self, call_id: CallId, frame: Fields, writer: Writer) -> None:
         kind, body = str(frame.get("service")), frame.get("request")
+        flow, workspace = frame.get("flow"), frame.get("workspace")
         try:
-            messages, _ = await self._edge.answer(
-                kind, body, frame.get("flow"), frame.get("workspace"), writer
-            )
+            messages, _ = await self._edge.answer(kind, body, flow, workspace, writer)
+            async with aclosing(messages):
+                async for message in messages:
+                    reply = frame_of(call_id, message)
+                    if message["end_of_stream"]:
+                        self._finish(call_id, reply)
+                    else:
+                        await self._send(reply)
         except Exception as error:
-            del self._calls[call_id]
-            self._tell(_envelope(call_id, writer.failure(failure_of(error))))
-            return
-        async with aclosing(messages):
-            async for message in messages:
-                if message["end_of_stream"]:
-                    del self._calls[call_id]
-                    self._tell(_envelope(call_id, message))
-                else:
-                    await self._send(_envelope(call_id, message))
+            self._finish(call_id, frame_of(call_id, writer.failure(failure_of(error))))
+
+    def _finish(self, call_id: CallId, last: bytes) -> None:
+        del self._calls[call_id]
+        self._tell(last)
 
     def _end(self, call_id: CallId, failed: Failed) -> None:
         """Does nothing if the call has just ended by itself."""
         if call_id in self._calls:
             task, writer = self._calls.pop(call_id)
             task.cancel()
-            self._tell(_envelope(call_id, writer.failure(failed)))
+            self._tell(frame_of(call_id, writer.failure(failed)))
 
-    def _tell(self, frame: Message) -> None:
+    def _tell(self, frame: bytes) -> None:
         """Sends without waiting, so that a client that is not reading can still cancel."""
         task = asyncio.create_task(self._send(frame))
         self._telling.add(task)
         task.add_done_callback(self._telling.discard)
 
-    async def _send(self, frame: Message) -> None:
+    async def _send(self, frame: bytes) -> None:
         # A closed socket is noticed where frames are received.
         with suppress(WebSocketDisconnect, RuntimeError):
-            await self._socket.send({"type": "websocket.send", "text": encode(frame).decode()})
+            await self._socket.send({"type": "websocket.send", "text": frame.decode()})
 
 
 def socket_token(connection: HTTPConnection) -> str | None:
@@ -125,10 +131,3 @@ def read_frame(received: Received) -> Fields:
     if not isinstance(frame, dict):
         raise HeadwaterError("invalid-request", "a frame must be a JSON object")
     return frame
-
-
-def _envelope(call_id: CallId | None, message: Message) -> Message:
-    envelope = {"id": call_id, "response": message, "complete": message["end_of_stream"]}
-    if "error" in message:
-        envelope["error"] = message["error"]
-    return envelope

@@ -1,24 +1,28 @@
-"""Each workspace's templates, held in memory and kept in step with their files."""
+"""Each workspace's templates, held in memory and kept in step with their files.
 
-import asyncio
-import logging
+One that was set while the server runs comes first, then the workspace's file, then the built-in.
+"""
+
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pyarrow import fs
 
 from serve_app.errors import HeadwaterError
-from serve_app.prompt.template import MAX_FILE_BYTES, Template, broken
+from serve_app.prompt.stored import PROMPT, StoredTemplates
+from serve_app.prompt.template import MAX_FILE_BYTES, Part, Template, broken, read_file
 from serve_app.storage import workspace_uri
+from serve_app.stored.store import Snapshot, read_snapshot
+from serve_app.stored.watching import Watched
 
 SUFFIX = ".jinja"
-POLL_SECONDS = 1.0
-IDLE_SECONDS = 600.0
+# TrustGraph renamed this one.
+_OTHER_NAME = {"kg-prompt": "kg-synthesis", "kg-synthesis": "kg-prompt"}
 # S3 and some disks keep coarse times, so a file this young may change and keep its time.
 _SETTLE_SECONDS = 3.0
 
-logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class _Entry(NamedTuple):
@@ -32,7 +36,10 @@ class _Folder:
     def __init__(self, uri: str) -> None:
         self._files, self._path = fs.FileSystem.from_uri(uri)
         self.entries: dict[str, _Entry] = {}
-        self.refresh()
+
+    @property
+    def templates(self) -> dict[str, Template | HeadwaterError]:
+        return {template_id: entry.template for template_id, entry in self.entries.items()}
 
     def refresh(self) -> None:
         listing = self._files.get_file_info(fs.FileSelector(self._path, allow_not_found=True))
@@ -49,7 +56,7 @@ class _Folder:
         settled = abs(time.time() - file.mtime_ns / 1e9) > _SETTLE_SECONDS
         try:
             with self._files.open_input_stream(file.path) as stream:
-                template = Template(file.base_name, stream.read(MAX_FILE_BYTES + 1))
+                template = read_file(file.base_name, stream.read(MAX_FILE_BYTES + 1))
         except OSError:
             return _Entry(broken(file.base_name, "it cannot be read; check its permissions"), None)
         except HeadwaterError as error:
@@ -68,64 +75,45 @@ def _id_of(file: fs.FileInfo) -> str | None:
     return name[: -len(SUFFIX)] if is_template else None
 
 
-class Catalog:
-    """A workspace's first request reads its folder. A watcher does so from then on, until idle."""
+class _Workspace(NamedTuple):
+    folder: _Folder
+    snapshot: Snapshot
+    stored: StoredTemplates
+    templates: dict[str, Template | HeadwaterError]
 
+
+class Catalog(Watched[_Workspace]):
     def __init__(self, data: str) -> None:
+        super().__init__("templates folder", self._read_workspace)
         self._data = data
         self._built_in = _Folder(str(Path(__file__).parent / "templates"))
-        self._folders: dict[str, _Folder] = {}
-        self._last_used: dict[str, float] = {}
-        self._opening: dict[str, asyncio.Task[_Folder]] = {}
-        self._watchers: set[asyncio.Task[None]] = set()
+        self._built_in.refresh()
 
-    async def find(self, workspace: str, template_id: str) -> Template:
-        folder = self._folders.get(workspace) or await self.load(workspace)
-        self._last_used[workspace] = time.monotonic()
-        entry = folder.entries.get(template_id) or self._built_in.entries.get(template_id)
-        if entry is None:
-            known = ", ".join(sorted(folder.entries | self._built_in.entries))
+    async def find(self, workspace: str, template_id: str) -> tuple[Template, Part | None]:
+        """The template, and the workspace's own system text."""
+        held = await self.get(workspace)
+        if template_id not in held.templates:
+            held = await self.fresh(workspace)  # it may have been set a moment ago
+        if template_id not in held.templates:
+            known = ", ".join(sorted(held.templates.keys() - {"kg-synthesis"}))
             message = f"unknown template {template_id!r}; this server has {known:.1000}"
             raise HeadwaterError("not-found", message)
-        if isinstance(entry.template, HeadwaterError):
-            raise HeadwaterError.of(entry.template.event)  # a shared one would gather tracebacks
-        return entry.template
+        return _sound(held.templates[template_id]), _sound(held.stored.system)
 
-    async def load(self, workspace: str) -> _Folder:
-        if workspace not in self._opening:
-            self._opening[workspace] = asyncio.create_task(self._open(workspace))
-        return await asyncio.shield(self._opening[workspace])
-
-    async def close(self) -> None:
-        tasks = [*self._opening.values(), *self._watchers]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def _open(self, workspace: str) -> _Folder:
+    def _read_workspace(self, workspace: str, before: _Workspace | None) -> _Workspace:
         uri = f"{workspace_uri(self._data, workspace)}/templates"
-        try:
-            folder = self._folders[workspace] = await asyncio.to_thread(_Folder, uri)
-        except (OSError, ValueError) as error:
-            # The built-ins are no stand-in: the folder may hold their replacements.
-            logger.error("cannot list the templates of workspace %r: %s", workspace, error)
-            message = "the templates folder cannot be read; the server's log says why"
-            raise HeadwaterError("unavailable", message, retryable=True) from error
-        finally:
-            del self._opening[workspace]
-        self._last_used[workspace] = time.monotonic()
-        watcher = asyncio.create_task(self._watch(workspace, folder))
-        self._watchers.add(watcher)
-        watcher.add_done_callback(self._watchers.discard)
-        return folder
+        folder = before.folder if before else _Folder(uri)
+        folder.refresh()
+        snapshot = read_snapshot(self._data, workspace, before.snapshot if before else None)
+        stored = StoredTemplates(snapshot.of(PROMPT), before.stored if before else None)
+        templates: dict[str, Template | HeadwaterError] = {}
+        for layer in (self._built_in.templates, folder.templates, stored.templates):
+            templates |= {new: layer[old] for old, new in _OTHER_NAME.items() if old in layer}
+            templates |= layer
+        return _Workspace(folder, snapshot, stored, templates)
 
-    async def _watch(self, workspace: str, folder: _Folder) -> None:
-        """If the folder cannot be listed it is forgotten, and the next request tries again."""
-        try:
-            while time.monotonic() - self._last_used[workspace] < IDLE_SECONDS:
-                await asyncio.sleep(POLL_SECONDS)
-                await asyncio.to_thread(folder.refresh)
-        except OSError as error:
-            logger.warning("lost the templates of workspace %r: %s", workspace, error)
-        finally:
-            del self._folders[workspace], self._last_used[workspace]
+
+def _sound(entry: T | HeadwaterError) -> T:
+    if isinstance(entry, HeadwaterError):
+        raise HeadwaterError.of(entry.event)  # a shared one would gather tracebacks
+    return entry

@@ -1,6 +1,7 @@
 """The JSON value in a model's reply, checked against a template's schema."""
 
 import re
+from contextlib import suppress
 from textwrap import shorten
 from typing import Any
 
@@ -64,6 +65,20 @@ def value_of(reply: Reply, validator: Validator | None) -> Any:
             cause = f"{cause[:80]}...{cause[-120:]}"
         raise _bad(f"does not fit the schema at {problem.json_path}: {cause}")
     return value
+
+
+def values_of(reply: Reply, validator: Validator | None) -> list[Any]:
+    """One value from each line. A line that is not JSON, or does not fit, is left out."""
+    lines = reply.text.split("\n")
+    if reply.done.finish_reason in ("length", "content_filter"):
+        lines.pop()
+    values = []
+    for line in lines:
+        with suppress(msgspec.DecodeError, RecursionError):
+            value = msgspec.json.decode(line.strip().strip("`"))
+            if not validator or validator.is_valid(value):
+                values.append(value)
+    return values
 
 
 def _parse(text: str) -> Any:

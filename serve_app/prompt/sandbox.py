@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,6 +14,8 @@ from jinja2.visitor import NodeTransformer
 MAX_CHARACTERS = 16_000_000
 _MAX_NUMBER_BITS = 16_384
 _SEQUENCES = (str, bytes, list, tuple)
+
+Filler = Callable[[Mapping[str, Any]], str]
 
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -31,13 +33,13 @@ def compile_template(source: str) -> Template:
     return _SANDBOX.from_string(tree.set_environment(_SANDBOX))
 
 
-def render(template: Template, variables: Mapping[str, Any], seconds: float) -> str:
+def render(fill: Filler, variables: Mapping[str, Any], seconds: float) -> str:
     """`seconds` is this thread's own CPU time, so a busy machine fails no template."""
     _deadline.set(time.thread_time() + seconds)
-    return template.render(variables)
+    return fill(variables)
 
 
-def _check(size: int = 0, limit: int = MAX_CHARACTERS) -> None:
+def check(size: int = 0, limit: int = MAX_CHARACTERS) -> None:
     if size > limit:
         raise TooLargeError
     if time.thread_time() > _deadline.get():
@@ -47,18 +49,18 @@ def _check(size: int = 0, limit: int = MAX_CHARACTERS) -> None:
 # Asking for the context stops Jinja from running these while it compiles.
 @pass_context
 def _checked_value(_: Context, value: Any) -> Any:
-    _check(len(value) if isinstance(value, _SEQUENCES) else 0)
+    check(len(value) if isinstance(value, _SEQUENCES) else 0)
     return value
 
 
 @pass_context
 def _checked_loop(_: Context, items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
-        _check()
+        check()
         yield item
 
 
-def _checked_join(pieces: Iterable[str]) -> str:
+def checked_join(pieces: Iterable[str]) -> str:
     kept, size = [], 0
     for piece in pieces:
         size += len(piece)
@@ -98,21 +100,21 @@ def _through(name: str, value: nodes.Node) -> nodes.Filter:
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
-    concat = staticmethod(_checked_join)
+    concat = staticmethod(checked_join)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _check()
+        check()
         return _checked_value(context, super().call(context, function, *args, **kwargs))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         """These two can fill the memory in one step, so the size is worked out beforehand."""
         match left, right:
             case int(), int() if operator == "**":
-                _check(left.bit_length() * right, _MAX_NUMBER_BITS)
+                check(left.bit_length() * right, _MAX_NUMBER_BITS)
             case int(), int():
-                _check(left.bit_length() + right.bit_length(), _MAX_NUMBER_BITS)
+                check(left.bit_length() + right.bit_length(), _MAX_NUMBER_BITS)
             case (int(times), items) | (items, int(times)) if isinstance(items, _SEQUENCES):
-                _check(len(items) * times)
+                check(len(items) * times)
         return super().call_binop(context, operator, left, right)
 
 

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager
 
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
 from serve_app.events import Result
 from serve_app.prompt.catalog import Catalog
-from serve_app.prompt.json_reply import value_of
+from serve_app.prompt.json_reply import value_of, values_of
 from serve_app.requests import Caller, LlmRequest, Message, PromptRequest
 from serve_app.service import Service, Stream, collect
+from serve_app.stored.watching import config_owner
 
 
 @asynccontextmanager
@@ -20,8 +21,8 @@ async def open_service(
     catalog = await asyncio.to_thread(Catalog, config.data)
 
     async def stream(request: PromptRequest, caller: Caller) -> Stream:
-        template = await catalog.find(caller.workspace, request.id)
-        system, prompt = await template.render(request.variables)
+        template, preface = await catalog.find(config_owner(caller), request.id)
+        system, prompt = await template.render(request.variables, preface)
         if template.gives_json and (request.json_schema is not None or request.tools):
             message = f"template {request.id!r} gives JSON, so it takes no json_schema or tools"
             raise HeadwaterError("invalid-request", message)
@@ -35,16 +36,14 @@ async def open_service(
         )
         if template.gives_json:
             reply = await collect(llm(question, caller))
-            yield Result(await asyncio.to_thread(value_of, reply, template.validator))
+            read = values_of if template.response_type == "jsonl" else value_of
+            yield Result(await asyncio.to_thread(read, reply, template.validator))
             yield reply.done
         else:
             async with aclosing(llm(question, caller)) as events:
                 async for event in events:
                     yield event
 
-    try:
-        with suppress(HeadwaterError):  # it is logged, and each request tries again
-            await catalog.load(Caller().workspace)
+    async with aclosing(catalog):
+        await catalog.warm()
         yield stream
-    finally:
-        await catalog.close()

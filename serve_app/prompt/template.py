@@ -1,13 +1,16 @@
-"""One template file: optional YAML front matter, then the prompt in Jinja."""
+"""A template, and its file: optional YAML front matter, then the prompt in Jinja."""
 
 import asyncio
 import re
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import jinja2
 import yaml
+from jsonschema.protocols import Validator
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from serve_app.decoding import decode
@@ -20,77 +23,92 @@ MAX_RENDER_SECONDS = 2.0
 _SECONDS_ON_THE_LOOP = 0.002
 _RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.MULTILINE)
 
+ResponseType = Literal["text", "json", "jsonl"]
+
 
 class _FrontMatter(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     system: str = ""
-    response_type: Literal["text", "json"] | None = Field(None, alias="response-type")
+    response_type: ResponseType | None = Field(None, alias="response-type")
     json_schema: dict[str, JsonValue] | None = Field(None, alias="schema")
 
 
+@dataclass(frozen=True)
 class Template:
-    """A file that is broken raises `HeadwaterError`, with its name and the line."""
+    """`schema` constrains the model, and `validator` checks its reply."""
 
-    def __init__(self, filename: str, content: bytes) -> None:
-        if len(content) > MAX_FILE_BYTES:
-            raise broken(filename, f"it is larger than {MAX_FILE_BYTES:,} bytes")
-        try:
-            text = decode(content)
-        except HeadwaterError as error:
-            raise broken(filename, error.message) from None
-        header, body = _split(filename, text)
-        settings, lines = _read_front_matter(filename, header)
+    name: str
+    system: "Part | None"
+    prompt: "Part"
+    response_type: ResponseType
+    schema: dict[str, Any] | None
+    validator: Validator | None
 
-        self.schema = settings.json_schema
-        self.gives_json = settings.response_type == "json" or self.schema is not None
-        if self.gives_json and settings.response_type == "text":
-            raise broken(filename, "a schema needs `response-type: json`", lines["response-type"])
-        try:
-            self.validator = None if self.schema is None else validator_of(self.schema)
-        except ValueError as error:
-            raise broken(filename, f"bad schema: {error}", lines.get("schema")) from None
+    @property
+    def gives_json(self) -> bool:
+        return self.response_type != "text"
 
-        self._filename = filename
-        self._system = _Part(filename, settings.system, lines.get("system", 1))
-        self._prompt = _Part(filename, body.rstrip(), text.count("\n") - body.count("\n") + 1)
-
-    async def render(self, variables: Mapping[str, Any]) -> tuple[str, str]:
-        """The system text and the prompt."""
-        system, prompt = await self._system.render(variables), await self._prompt.render(variables)
+    async def render(
+        self, variables: Mapping[str, Any], preface: "Part | None" = None
+    ) -> tuple[str, str]:
+        """The system text, which starts with `preface`, and the prompt."""
+        texts = [await part.render(variables) for part in (preface, self.system) if part]
+        prompt = await self.prompt.render(variables)
         if not prompt.strip():
-            raise HeadwaterError("invalid-request", f"{self._filename} gave an empty prompt")
-        return system, prompt
+            raise HeadwaterError("invalid-request", f"{self.name} gave an empty prompt")
+        return "\n\n".join(filter(None, texts)), prompt
 
 
-class _Part:
-    """A piece of Jinja that knows where in its file it starts."""
+def read_file(filename: str, content: bytes) -> Template:
+    """A file that is broken raises `HeadwaterError`, with its name and the line."""
+    if len(content) > MAX_FILE_BYTES:
+        raise broken(filename, f"it is larger than {MAX_FILE_BYTES:,} bytes")
+    try:
+        text = decode(content)
+    except HeadwaterError as error:
+        raise broken(filename, error.message) from None
+    header, body = _split(filename, text)
+    settings, lines = _read_front_matter(filename, header)
 
-    def __init__(self, filename: str, source: str, first_line: int) -> None:
-        self._filename, self._lines_before = filename, first_line - 1
-        try:
-            self._compiled = sandbox.compile_template(source)
-        except jinja2.TemplateSyntaxError as error:
-            raise broken(filename, str(error.message), self._lines_before + error.lineno) from None
-        except (RecursionError, SyntaxError):  # Python's own limits on nesting
-            raise broken(filename, "it is nested too deeply") from None
+    schema = settings.json_schema
+    response_type = settings.response_type or ("text" if schema is None else "json")
+    if schema is not None and response_type == "text":
+        raise broken(filename, "a schema needs `response-type: json`", lines["response-type"])
+    try:
+        validator = None if schema is None else validator_of(schema)
+    except ValueError as error:
+        raise broken(filename, f"bad schema: {error}", lines.get("schema")) from None
+
+    system = _JinjaPart(filename, settings.system, lines.get("system", 1))
+    prompt = _JinjaPart(filename, body.rstrip(), text.count("\n") - body.count("\n") + 1)
+    constraint = schema if response_type == "json" else None
+    return Template(filename, system, prompt, response_type, constraint, validator)
+
+
+class Part(ABC):
+    """A prompt or a system text, which is filled in within the sandbox's limits."""
+
+    def __init__(self, name: str, fill: sandbox.Filler) -> None:
+        self._name, self._fill = name, fill
+
+    @abstractmethod
+    def line_of(self, error: Exception) -> int | None: ...
 
     async def render(self, variables: Mapping[str, Any]) -> str:
         try:
             try:
                 # Nearly every rendering costs less than handing it to a thread would.
-                return sandbox.render(self._compiled, variables, _SECONDS_ON_THE_LOOP)
+                return sandbox.render(self._fill, variables, _SECONDS_ON_THE_LOOP)
             except sandbox.TooSlowError:
                 return await asyncio.to_thread(
-                    sandbox.render, self._compiled, variables, MAX_RENDER_SECONDS
+                    sandbox.render, self._fill, variables, MAX_RENDER_SECONDS
                 )
         except Exception as error:
             raise self._explain(error) from None
 
     def _explain(self, error: Exception) -> HeadwaterError:
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in frames if frame.f_code.co_filename == "<template>"]
-        place = _place(self._filename, self._lines_before + lines[-1] if lines else None)
+        place = _place(self._name, self.line_of(error))
         match error:
             case sandbox.TooLargeError() | MemoryError():
                 limit = f"{sandbox.MAX_CHARACTERS:,} characters"
@@ -101,6 +119,24 @@ class _Part:
             case jinja2.UndefinedError():
                 return HeadwaterError("invalid-request", f"{place}: missing variable: {error}")
         return HeadwaterError("invalid-request", f"{place}: {error!s:.200}")
+
+
+class _JinjaPart(Part):
+    """It knows where in its file it starts."""
+
+    def __init__(self, filename: str, source: str, first_line: int) -> None:
+        self._lines_before = first_line - 1
+        try:
+            super().__init__(filename, sandbox.compile_template(source).render)
+        except jinja2.TemplateSyntaxError as error:
+            raise broken(filename, str(error.message), self._lines_before + error.lineno) from None
+        except (RecursionError, SyntaxError):  # Python's own limits on nesting
+            raise broken(filename, "it is nested too deeply") from None
+
+    def line_of(self, error: Exception) -> int | None:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code.co_filename == "<template>"]
+        return self._lines_before + lines[-1] if lines else None
 
 
 def broken(filename: str, cause: str, line: int | None = None) -> HeadwaterError:

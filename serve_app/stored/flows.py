@@ -1,5 +1,6 @@
 """A flow is a named choice of model and parameters."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -37,5 +38,11 @@ async def find_flow(store: Store, workspace: str, flow_id: str) -> Flow:
         return decode_flow(flows[flow_id])
     if flow_id == DEFAULT:
         return BUILT_IN
+    raise unknown_flow(flow_id, flows)
+
+
+def unknown_flow(flow_id: str, flows: Iterable[str]) -> HeadwaterError:
     known = ", ".join(sorted({DEFAULT, *flows}))
-    raise HeadwaterError("not-found", f"unknown flow {flow_id!r}; this server has {known:.1000}")
+    return HeadwaterError(
+        "not-found", f"unknown flow {flow_id!r:.200}; this server has {known:.1000}"
+    )

@@ -30,7 +30,8 @@ from serve_app.config import Config
 from serve_app.errors import HeadwaterError, failure_of
 from serve_app.stored.flows import DEFAULT, find_flow
 from serve_app.stored.store import Store
-from serve_app.trustgraph import knowledge
+from serve_app.stored.watching import config_owner
+from serve_app.trustgraph import config_service, flow_service, knowledge
 from serve_app.trustgraph.operations import Context, Operation, Replies, served
 from serve_app.trustgraph.replies import Message, Writer
 from serve_app.trustgraph.requests import (
@@ -45,13 +46,19 @@ from serve_app.trustgraph.requests import (
 )
 from serve_app.wiring import Services
 
+_LIST = "list-models"
+
 
 class Edge:
     def __init__(self, config: Config, services: Services) -> None:
         self._config, self._services = config, services
         self._store = Store(config.data)
         self.operations = knowledge.operations(config)
-        self._global = {**self.operations.global_services}
+        self._global = {
+            "config": config_service.serve,
+            "flow": flow_service.serve,
+            **self.operations.global_services,
+        }
         self._further = {**self.operations.flow_services, **self._global}
 
     async def warm(self) -> None:
@@ -68,7 +75,7 @@ class Edge:
         if not isinstance(flow, str | None):
             raise HeadwaterError("invalid-request", "flow: must be text")
         caller = caller_of(fields)
-        found = await find_flow(self._store, caller.workspace, flow or DEFAULT)
+        found = await find_flow(self._store, config_owner(caller), flow or DEFAULT)
         return Context(self._config, self._services, caller, found, self._store)
 
     async def call(
@@ -77,7 +84,7 @@ class Edge:
         """Raises HeadwaterError. What the request sets wins over what its flow does."""
         known = served(KINDS, kind, "service")
         fields = known.respell(_fields(body, workspace))
-        context = await self.context(fields, flow)
+        context = await self.context(fields, flow or fields.get("flow"))
         fields = context.flow.settings_for(known.service) | fields
         return call_of(known.service, known.request, fields, context.caller)
 
@@ -92,16 +99,25 @@ class Edge:
     ) -> tuple[Replies, bool]:
         """The messages, of which the last has `end_of_stream`, and whether they were to stream."""
         writer = writer or writer_for(kind)
-        if kind in KINDS:
+        if kind == "text-completion" and isinstance(body, dict) and body.get("operation") == _LIST:
+            operation: Operation = _list_models
+        elif kind in KINDS:
             call = await self.call(kind, body, flow, workspace)
             events = self._services[call.service](call.request, call.caller)
             return writer.messages(events, call.streaming), call.streaming
-        served({**KINDS, **self._further}, kind, "service")
+        else:
+            served({**KINDS, **self._further}, kind, "service")
+            operation = self._further[kind]
         fields = _fields(body, workspace)
         streaming = is_streaming(fields)
         context = await self.context(fields, None if kind in self._global else flow)
         only_one = over_rest and not streaming
-        return _marked(self._further[kind], context, fields, writer, only_one), streaming
+        return _marked(operation, context, fields, writer, only_one), streaming
+
+
+async def _list_models(context: Context, _: Fields) -> Replies:
+    models = context.config.models.items()
+    yield {"response": "", "models": [{"id": key, "owned_by": m.provider} for key, m in models]}
 
 
 def _fields(body: object, workspace: object) -> Fields:

@@ -4,11 +4,14 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import msgspec
+
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
 from serve_app.requests import Caller
 from serve_app.stored.flows import Flow
 from serve_app.stored.store import Store
+from serve_app.stored.watching import config_owner
 from serve_app.trustgraph.replies import Message
 from serve_app.trustgraph.requests import Fields
 from serve_app.wiring import Services
@@ -25,6 +28,10 @@ class Context:
     caller: Caller
     flow: Flow
     store: Store
+
+    @property
+    def config_owner(self) -> str:
+        return config_owner(self.caller)
 
 
 Replies = AsyncGenerator[Message, None]
@@ -43,6 +50,14 @@ class Operations:
     import_core: BodyImport | None = None
     # The services whose REST body may hold a whole file, in base64.
     take_files: frozenset[str] = frozenset()
+
+
+def field_of(fields: Fields, name: str, shape: type[T]) -> T:
+    """A field that the request must have."""
+    try:
+        return msgspec.convert(fields.get(name), shape)
+    except msgspec.ValidationError as error:
+        raise HeadwaterError("invalid-request", f"{name.replace('_', '-')}: {error}") from None
 
 
 def served(table: Mapping[str, T], name: object, what: str = "operation") -> T:

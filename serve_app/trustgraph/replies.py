@@ -32,6 +32,8 @@ Message = dict[str, Any]
 class Writer:
     """Writes the messages of one call. Each has `end_of_stream`, which is true on the last."""
 
+    has_steps = False
+
     def __init__(self, error_type: str = "gateway-error") -> None:
         self._error_type = error_type
         self._model: Message = {}
@@ -101,14 +103,22 @@ class Writer:
         if streaming:
             async with aclosing(events):
                 async for event in events:
+                    if type(event) is Started and event.whole and not self.has_steps:
+                        break
                     if message := self.write(event):
                         yield message
+                else:
+                    return
+                # The model cannot stream, so its answer is one last message.
+                yield self._sources | await self._collected(events)
             return
+        yield await self._collected(events)
+
+    async def _collected(self, events: Stream) -> Message:
         try:
-            message = self.whole(await collect(events))
+            return self.whole(await collect(events))
         except HeadwaterError as error:
-            message = self.failure(error.event)
-        yield message
+            return self.failure(error.event)
 
 
 class PromptWriter(Writer):
@@ -145,6 +155,8 @@ class RagWriter(Writer):
 
 
 class AgentWriter(Writer):
+    has_steps = True
+
     def text(self, text: str) -> Message:
         return {**_agent_chunk("answer", text, False), "response": text, **self._model}
 

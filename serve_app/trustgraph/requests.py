@@ -16,11 +16,21 @@ from serve_app.requests import (
     PromptRequest,
     Request,
 )
+from serve_app.stored.watching import Guest
 from serve_app.trustgraph.replies import AgentWriter, PromptWriter, RagWriter, Writer
 
 Fields = dict[str, Any]
 # For these, 0 means the default.
 _LIMITS = ("_limit", "_size", "_length")
+# Each of these narrows what may be read, so an answer that ignored it would be wrong.
+_NOT_SERVED = (
+    "graph",
+    "graph_seeds",
+    "grounding_seeds",
+    "languages",
+    "traversal_instructions",
+    "user_context",
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,14 @@ class Call:
     streaming: bool
 
 
+def _refuse_others(fields: Fields, name: str, served: str) -> None:
+    if (given := fields.get(name)) and given != served:
+        message = f"the {name} {given!r:.80} is not served here; {served} is"
+        raise HeadwaterError("invalid-request", message)
+
+
 def _completion(fields: Fields) -> Fields:
+    _refuse_others(fields, "operation", "completion")
     return {"json_schema": fields.get("schema")} | fields
 
 
@@ -45,7 +62,15 @@ def _prompt(fields: Fields) -> Fields:
         raise HeadwaterError("invalid-request", "terms: must map names to JSON text") from None
 
 
+def _agent(fields: Fields) -> Fields:
+    _refuse_others(fields, "pattern", "react")
+    group = fields.get("group")
+    return fields | {"group": [group]} if isinstance(group, str) else fields
+
+
 def _rag(fields: Fields) -> Fields:
+    if name := next(filter(fields.get, _NOT_SERVED), None):
+        raise HeadwaterError("invalid-request", f"{name.replace('_', '-')} is not served")
     given = {k: v for k, v in fields.items() if not (k.endswith(_LIMITS) and v == 0)}
     return {"query": given.get("question", "")} | given
 
@@ -64,12 +89,12 @@ KINDS = {
     "prompt": Kind("prompt", PromptRequest, _prompt, PromptWriter, "llm-error"),
     "document-rag": Kind("document-rag", DocumentRagRequest, _rag, RagWriter, "document-rag-error"),
     "graph-rag": Kind("graph-rag", GraphRagRequest, _rag, RagWriter, "graph-rag-error"),
-    "agent": Kind("agent", AgentRequest, dict, AgentWriter, "agent-error"),
+    "agent": Kind("agent", AgentRequest, _agent, AgentWriter, "agent-error"),
 }
 _ERROR_TYPES = {
     "config": "config-error",
     "flow": "flow-error",
-    "librarian": "librarian-error",
+    "librarian": "request-error",
 }
 
 
@@ -94,10 +119,11 @@ def call_of(
 
 
 def caller_of(fields: Fields) -> Caller:
-    """1.7 has users where 2.11 has workspaces."""
-    user = fields.get("user")
-    workspace = fields.get("workspace") or (user != "trustgraph" and user) or "default"
-    return Caller.checked({"workspace": workspace})
+    """2.11 has workspaces. 1.7 has users, who share one config."""
+    workspace, user = fields.get("workspace"), fields.get("user")
+    if not workspace and user and user != "trustgraph":
+        return Guest.checked({"workspace": user})
+    return Caller.checked({"workspace": workspace or "default"})
 
 
 def is_streaming(fields: Fields) -> bool:

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from serve_app.prompt import catalog
 from serve_app.requests import Caller, PromptRequest
 from serve_app.storage import workspace_uri
+from serve_app.stored import watching
 from serve_app.wiring import in_process
 
 
@@ -22,7 +22,7 @@ def write(config):
 @pytest.fixture
 async def prompt(config, monkeypatch):
     """Starts a stream in the workspace `team`, whose folder is read at its first request."""
-    monkeypatch.setattr(catalog, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(watching, "POLL_SECONDS", 0.02)
     async with in_process(config, "prompt") as services:
 
         def prompt(template_id, variables=None, workspace="team", **settings):

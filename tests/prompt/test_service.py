@@ -6,8 +6,8 @@ import pytest
 
 from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Failed, Result, Started, Text
-from serve_app.prompt import catalog
 from serve_app.service import collect
+from serve_app.stored import watching
 from tests.support.provider import DROP, HANG, Script, answer
 
 CITY = """---
@@ -134,7 +134,7 @@ async def test_edits_are_noticed(sent, write):
 
 
 async def test_an_idle_workspace_is_read_afresh(sent, write, monkeypatch):
-    monkeypatch.setattr(catalog, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(watching, "IDLE_SECONDS", 0)
     for text in ("one", "two"):
         write("question.jinja", text)
         await soon(sent, "question", text)

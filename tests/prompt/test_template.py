@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from serve_app.errors import HeadwaterError
 from serve_app.prompt import template
 from serve_app.prompt.json_reply import value_of
-from serve_app.prompt.template import Template
+from serve_app.prompt.template import read_file
 from serve_app.service import Reply
 
 JSON = st.recursive(
@@ -18,14 +18,14 @@ JSON = st.recursive(
 
 
 async def render(source, **variables):
-    return await Template("t.jinja", source.encode()).render(variables)
+    return await read_file("t.jinja", source.encode()).render(variables)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 async def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
     source = "\n--- \nsystem: Réponds à {{ who }}\n---\nUn café\n---\n“{{ who }}”\n \n"
-    saved = Template("t.jinja", source.replace("\n", newline).encode(encoding))
+    saved = read_file("t.jinja", source.replace("\n", newline).encode(encoding))
     assert await saved.render({"who": "Zoë"}) == ("Réponds à Zoë", "Un café\n---\n“Zoë”")
 
 
@@ -105,7 +105,7 @@ async def test_any_file_renders_or_fails_in_one_line(source, start):
 
 def test_a_schema_may_refer_to_its_own_parts():
     source = b"---\nschema: {$defs: {n: {type: integer}}, items: {$ref: '#/$defs/n'}}\n---\nx"
-    validator = Template("t.jinja", source).validator
+    validator = read_file("t.jinja", source).validator
     assert value_of(Reply("[1]"), validator) == [1]
     with pytest.raises(HeadwaterError, match=r"at \$\[1\]"):
         value_of(Reply('[1, "2"]'), validator)

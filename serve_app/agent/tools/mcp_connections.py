@@ -52,9 +52,9 @@ class _Connection:
 class Connections:
     """Over HTTP each call has its own. A command keeps a process for each workspace until idle."""
 
-    def __init__(self, name: str, config: McpServerConfig) -> None:
+    def __init__(self, name: str, config: McpServerConfig, token: str | None = None) -> None:
         self._name, self._config = name, config
-        token = config.token_variable and self._secret(config.token_variable)
+        token = self._secret(config.token_variable) if config.token_variable else token
         self._headers = {"authorization": f"Bearer {token}"} if token else {}
         self._env = config.env | {name: self._secret(name) for name in config.pass_variables}
         self._kept: dict[str, _Connection] = {}

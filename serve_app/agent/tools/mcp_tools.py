@@ -27,9 +27,9 @@ logger = logging.getLogger(__name__)
 class McpTools:
     """Lists in the background. Only a request that comes right after the start waits for that."""
 
-    def __init__(self, name: str, config: McpServerConfig) -> None:
+    def __init__(self, name: str, config: McpServerConfig, token: str | None = None) -> None:
         self._name = name
-        self._connections = Connections(name, config)
+        self._connections = Connections(name, config, token)
         self._listed: dict[str, types.Tool] = {}
         self._built: dict[str, list[Tool]] = {}
         self._patience_ends = self._relist_at = time.monotonic() + FIRST_LISTING_SECONDS
@@ -39,7 +39,8 @@ class McpTools:
         now = time.monotonic()
         if self._listing.done() and now >= self._relist_at:
             self._listing = asyncio.create_task(self._list())
-        if now < self._patience_ends:
+        needs_listing = entry.arguments is None or not entry.description
+        if needs_listing and now < self._patience_ends:
             await asyncio.wait([self._listing], timeout=self._patience_ends - now)
         key = entry.model_dump_json()
         if key not in self._built:
