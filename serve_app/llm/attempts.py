@@ -60,12 +60,11 @@ class Attempts:
     def _wait_after(self, error: HeadwaterError) -> float | None:
         """The seconds until the same model is tried again, or None if it is not."""
         config, asked = self.model.config, _retry_after(error)
+        # A kept connection had gone stale, which no setting should turn into an error.
+        if asked == 0:
+            return 0 if self._retries < max(config.retries, 1) else None
         if self._once or not error.retryable or isinstance(error, SilenceError):
             return None
-        if (
-            asked == 0
-        ):  # a kept connection had gone stale, which no setting should turn into an error
-            return 0 if self._retries < max(config.retries, 1) else None
         if self._retries >= config.retries or (asked and asked > config.max_retry_wait):
             return None
         # Jitter keeps requests that failed together from coming back together.
@@ -95,5 +94,4 @@ def _failing_ones_last(route: Sequence[Model]) -> Iterator[Model]:
 
 
 def _retry_after(error: HeadwaterError) -> float | None:
-    seconds = error.retry_after if isinstance(error, ProviderError) and error.retryable else None
-    return seconds if seconds is not None and 0 <= seconds < math.inf else None
+    return error.retry_after if isinstance(error, ProviderError) and error.retryable else None

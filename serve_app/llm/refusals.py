@@ -38,7 +38,7 @@ _STATUS_OF = {
 
 
 class ProviderError(HeadwaterError):
-    """`retry_after` is the seconds that the provider asked us to wait, if it said."""
+    """`retry_after` is the seconds that the provider asked us to wait, or 0 to try at once."""
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ def _wait(headers: Mapping[str, str], said: str) -> float | None:
     for read in readers:
         with suppress(KeyError, ValueError, OverflowError):
             if math.isfinite(seconds := read()):
-                return max(0.0, seconds)
+                return seconds if seconds > 0 else None  # which leaves the usual backoff
     return None
 
 

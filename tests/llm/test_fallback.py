@@ -3,9 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from serve_app.config import Config
+from serve_app.config import Config, ModelConfig
+from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Failed, Started, Text
 from serve_app.llm import attempts, health
+from serve_app.llm.models import Model
+from serve_app.llm.refusals import ProviderError
 from serve_app.requests import Caller, LlmRequest
 from serve_app.wiring import in_process
 from tests.support.provider import DROP, HANG, Script, answer, chunk
@@ -62,6 +65,22 @@ async def test_retry_after_is_honoured(ask, waits):
     assert (await ask(a=[refuse(429, 4), refuse(429, 10), FINE]))[0] == "aaa"
     assert 4 <= waits[0] < 5
     assert waits[1] == 10
+
+
+@pytest.mark.parametrize("wait", [0, "Thu, 01 Jan 2026 00:00:00 GMT"])
+async def test_a_retry_after_that_is_over_leaves_the_backoff(ask, waits, wait):
+    assert (await ask(a=[refuse(503, wait), FINE]))[0] == "aa"
+    assert waits[0] >= 0.25
+
+
+async def test_a_stale_connection_is_replaced_even_without_fallback(waits):
+    config = ModelConfig(id="openai:a", retries=0)
+    route = attempts.Attempts([Model("a", config, None)], once=True)
+    stale = ProviderError("provider", "no reply", True, 0)
+    await route.recover(stale)
+    assert waits == [0]
+    with pytest.raises(HeadwaterError, match="no reply"):
+        await route.recover(stale)
 
 
 async def test_a_long_retry_after_falls_back_or_says_when_to_return(ask, waits):

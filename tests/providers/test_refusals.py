@@ -64,7 +64,7 @@ def test_errors_inside_a_stream_are_classified(detail, verdict):
     [
         ({"retry-after": "1.5"}, 1.5),
         ({"retry-after": "2", "retry-after-ms": "1200"}, 1.2),
-        ({"retry-after": "-1"}, 0),
+        ({"retry-after": "-1"}, None),
         ({"retry-after": "nan"}, None),
         ({"retry-after": "soon"}, None),
     ],

@@ -152,6 +152,13 @@ def test_what_is_missing_is_named(settings, words, export):
         check(ModelConfig(**settings))
 
 
+@pytest.mark.parametrize("key", ["sk-proj-Secret1", "gsk_Secret1"])
+def test_a_key_given_in_place_of_its_variable_is_not_shown(key):
+    with pytest.raises(SetupError, match="name of a variable") as raised:
+        check(ModelConfig(id="openai:m", api_key_variable=key))
+    assert "Secret" not in str(raised.value)
+
+
 @pytest.mark.parametrize("model_id", ["local:m", *(vendor.id for vendor in VENDORS.values())])
 def test_an_unknown_option_is_named(model_id):
     with pytest.raises(SetupError, match="has no option 'regoin'"):

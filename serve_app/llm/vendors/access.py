@@ -1,6 +1,7 @@
 """A model's address, key and options, from its config and the environment."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -78,6 +79,8 @@ class Home:
         at_vendor = not self.url or url == self.read_url(self.url)
         if not key and (model.api_key_variable or (self.needs_key and at_vendor)):
             remedy = names[0] if names else "its api_key_variable, since it has its own base_url"
+            if names and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", remedy):  # it may be the key itself
+                remedy = "its api_key_variable to the name of a variable that holds the key"
             raise SetupError(f"{model.id} needs an API key: set {remedy}")
         if key and not (key.isascii() and key.isprintable()):
             raise SetupError(f"the API key of {model.id} has a character that no key has")
