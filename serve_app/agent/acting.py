@@ -65,7 +65,10 @@ class Attempt:
                 self.output.put_nowait("(no output)")
         except (ToolError, HeadwaterError) as error:
             self._fail(str(error))
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            # A tool that awaits something cancelled has failed, though nobody cancelled the call.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             if isinstance(error, TimeoutError) and timeout.expired():
                 self._fail(f"the tool did not finish within {seconds:g} s")
             else:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from serve_app.agent.acting import Actor
 from serve_app.agent.asking import Asker
+from serve_app.agent.reading.reader import Reader
 from serve_app.agent.tools.tool import Tool, ToolContext
 from serve_app.agent.tools.toolbox import Toolbox
 from serve_app.agent.transcript import Exchange, Step
@@ -104,7 +105,7 @@ async def run(
     if stopped_because:
         finish = "step_limit"
         note = f"(The agent stopped early because {stopped_because}. The answer may be incomplete.)"
-        found = "" if reader.answer_began else _last_finding(steps)
+        found = "" if reader.answer_began else _stand_in(reader, steps)
         yield Text("".join(text.text for text in gap) + found + note)
     for sources in actor.bibliography.events():
         yield sources
@@ -124,7 +125,9 @@ def _with_ids(calls: list[ToolCall], step: int) -> list[ToolCall]:
     return [replace(call, id=call.id or f"c{step:04}{n:04}") for n, call in enumerate(calls)]
 
 
-def _last_finding(steps: list[Step]) -> str:
-    """Stands in for the answer of a model that gives none even when told to."""
+def _stand_in(reader: Reader, steps: list[Step]) -> str:
+    """For the answer of a model that marks none even when told to. Its thought often has it."""
+    if not reader.calls and (thought := "".join(reader.thought).strip()):
+        return f"{thought}\n\n"
     found = [each.observation for step in steps for each in step.exchanges if not each.failed]
     return f"The last tool result was: {found[-1]}\n\n" if found else ""

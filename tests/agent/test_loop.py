@@ -242,3 +242,16 @@ async def test_the_callers_templates_make_the_steps_and_tools(agent_with, config
 async def test_bad_settings_stop_the_start(agent_with, tools, settings, cause):
     with pytest.raises(SetupError, match=cause):
         await agent_with(*tools, **settings)
+
+
+async def test_a_tool_that_awaits_something_cancelled_has_failed(agent_with):
+    agent = await agent_with(python_tool("abandoned"))
+    (observation,) = observations(await agent(act("abandoned"), "Final Answer: No."))
+    assert observation.startswith("Error: CancelledError")
+
+
+async def test_an_answer_that_is_never_marked_is_not_lost(agent_with):
+    agent = await agent_with(python_tool("add"))
+    kind, text = story(await agent(*["Thought: Easy.\n\nIt is Paris."] * 3))[-1]
+    assert kind == "answer"
+    assert text.startswith("Easy.\n\nIt is Paris.\n\n(The agent stopped early")

@@ -9,11 +9,13 @@ from serve_app.agent.arguments import read_arguments
 from serve_app.agent.citations import Renumbering
 from serve_app.agent.reading.markers import MarkerReader
 from serve_app.agent.reading.schema import SchemaReader
-from serve_app.agent.tools.tool import ToolError
+from serve_app.agent.settings import Argument, ToolSettings
+from serve_app.agent.tools.tool import Tool, ToolError, parameters_of
 from serve_app.events import Text, Thought
 from tests.support.splitting import splits
 
 TOOLS = frozenset({"add", "add_up", "search"})
+SEARCH = Tool(ToolSettings(), "search", "", parameters_of([Argument(name="q")]), None)
 
 
 def shown(reader, piece):
@@ -54,6 +56,17 @@ REPLIES = [
     ("<think>Hm.</think>Thought: So.\nFinal Answer: 42", ["Hm.", "So."], "42", []),
     ("Sure.\nFinal Answer: 42", [], "Sure.\n42", []),
     ("Thought: No.\nAction: None\nFinal Answer: 42", ["No."], "42", []),
+    ("Thought: No.\nAction: No action needed.\nFinal Answer: 42", ["No."], "42", []),
+    ("Thought: So.\n\n**Final Answer**\n42", ["So."], "42", []),
+    ("Thought: So.\n### Final Answer\r\n\r\n42", ["So."], "42", []),
+    ("Thought\uff1a好。Final Answer\uff1a42", ["好。"], "42", []),
+    ("Thought: So.\nAction: Final Answer\nAction Input: 42", ["So."], "42", []),
+    ('Action: final_answer\nArgs: {"answer": "42"}', [], "42", []),
+    ('Action: Final Answer\nArgs: {"answer": "42"}\nFinal Answer: 42', [], "42", []),
+    ("Action: Finish[42]", [], "42", []),
+    ("Action: add(a=1)", [], "", ADD),
+    ("Action: add\nParameters: {'a': 1,}", [], "", ADD),
+    ('Action\uff1aadd\nArgs\uff1a{"a": 1}', [], "", ADD),
     ('Thought: Sum.\nAction: add\nArgs: {"a": 1}', ["Sum."], "", ADD),
     ('**Action:** `add`\n**Args:**\n```json\n{\n  "a": 1\n}\n```', [], "", ADD),
     ('Action: "add"\r\nAction Input: {"a": 1}\r\n', [], "", ADD),
@@ -90,7 +103,7 @@ FRAGMENTS = st.sampled_from(
         *["Thought:", "\nThought: ", "\nAction: ", "action", "\nArgs: ", "\nObservation:"],
         *["Final Answer:", "\nFinal Answer: ", "\n**Final Answer:**", "Final", "add", "_up"],
         *["<think>", "</think>", "```", "\n```\n", "`", "**", "#", ":", ". ", " ", "\n", "\r\n"],
-        *['{"a": 1}', "word", "1", " " * 40],
+        *['{"a": 1}', "word", "1", " " * 40, "Final Answer", "\uff1a", "。", "finish"],
     ]
 )
 
@@ -138,6 +151,7 @@ def test_a_json_answer_streams_before_its_object_ends():
         ('```json\n{"answer": "42"}\n```', ([], "42", [])),
         ('{"answer": "a\\ud83db\\ud83d"}', ([], "a?b?", [])),
         ("42", ([], "42", [])),
+        ("Write {x}.", ([], "Write {x}.", [])),
         ('{"thought": "x", "act', (["x"], "", [])),
     ],
 )
@@ -148,7 +162,8 @@ def test_other_json_steps(reply, expected):
 @pytest.mark.parametrize(
     "text",
     [
-        *["{'a': 1}", '{"a": ', "[1]", '{"a": NaN}', '{"a": 1e999}', '{"a": "\\ud83d"}'],
+        *["{1: 1}", "a=b'x'", "a={1}", "a=exit()", "a=" + "-" * 19_000 + "1", "a=1)(b=2"],
+        *['{"a": ', "[1]", '{"a": NaN}', '{"a": 1e999}', '{"a": "\\ud83d"}'],
         *['{"a": 99999999999999999999}', '{"a":' * 60 + "1" + "}" * 60, '{"a":' * 5000],
     ],
     ids=lambda text: text[:20],
@@ -156,6 +171,30 @@ def test_other_json_steps(reply, expected):
 def test_arguments_that_cannot_be_sent_on_are_refused(text):
     with pytest.raises(ToolError, match="not a JSON object"):
         read_arguments(text, None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["the mill (old)", '"the mill (old)"', "[the mill (old)]", "(the mill (old))"],
+        *['("the mill (old)")', "(q='the mill (old)')", 'q="the mill (old)"'],
+    ],
+)
+def test_a_sole_text_argument_loses_the_marks_around_it(text):
+    assert read_arguments(text, SEARCH) == {"q": "the mill (old)"}
+
+
+@pytest.mark.parametrize("text", ["(1 + 2) * (3 + 4)", '"mill" or "weir"', "x=5", "Ann's mill"])
+def test_a_sole_text_argument_keeps_its_own_marks(text):
+    assert read_arguments(text, SEARCH) == {"q": text}
+
+
+def test_the_model_is_shown_what_an_argument_refers_to():
+    trip = {"properties": {"by": {"$ref": "#/$defs/Way"}, "next": {"$ref": "#/$defs/Trip"}}}
+    known = {"Trip": trip, "Way": {"enum": ["boat"]}}
+    parameters = {"properties": {"trip": {"$ref": "#/$defs/Trip"}}, "$defs": known | {"Other": {}}}
+    (argument,) = Tool(ToolSettings(), "plan", "", parameters, None).summary["arguments"]
+    assert json.loads(argument["type"])["$defs"] == known
 
 
 @given(st.data())

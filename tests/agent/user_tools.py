@@ -49,3 +49,9 @@ async def wait(note: str):
 
 def greeter(greeting):
     return lambda name: f"{greeting}, {name}"
+
+
+async def abandoned():
+    future = asyncio.Future()
+    future.cancel()
+    await future

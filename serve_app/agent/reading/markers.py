@@ -1,19 +1,24 @@
 """Reads `Thought:`, `Action:`, `Args:` and `Final Answer:` out of text as it streams."""
 
 import re
+from contextlib import suppress
 
+from serve_app.agent.arguments import read_arguments
 from serve_app.agent.reading.patterns import Part, endings
 from serve_app.agent.reading.reader import Reader
+from serve_app.agent.tools.tool import ToolError
 from serve_app.events import ToolCall
 
 _CALL = re.compile(
-    r"""[\s*`"'\[]*(?P<name>[^\n*`"'\[\](){:,]*?)[ \t\r*`"'\]]*
-    (?:[\s*_#`:,]{0,40}\b(?:args|arguments|action[ _]input|input)[ \d*_]{0,6}:[*_]*
+    r"""[\s*`"'\[]*(?P<name>[^\n*`"'\[\](){:,\uff1a]*?)[ \t\r*`"'\]]*
+    (?:[\s*_#`:,]{0,40}\b(?:args|arguments|parameters|(?:action[ _])?input)
+       [ \d*_]{0,6}[:\uff1a][*_]*
     |(?=[\n({\[:,])|\Z)
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-_NO_TOOL = ("", "none", "n/a", "final answer")
+_NO_TOOL = re.compile(r"((no|none|n/a)([ .].*)?)?", re.IGNORECASE)
+_ANSWERING = re.compile(r"final[ _]answer|finish", re.IGNORECASE)
 _MAX_HEADING = 200
 
 
@@ -54,7 +59,7 @@ class MarkerReader(Reader):
             at = found.end()
         self._before, self._held = text[max(at - 2, 0) : at], text[at:]
         if last:
-            self._end_call()
+            self._end_call(last=True)
         flowing = not (self._held or self._trimming) and self.answer_began
         self._free = flowing and self._part is Part.ANSWER
         unmarked = self._part is Part.UNMARKED or self._part is Part.UNMARKED_CODE
@@ -104,9 +109,20 @@ class MarkerReader(Reader):
         elif "think_end" in found:
             self._part = Part.START
 
-    def _end_call(self) -> None:
+    def _end_call(self, last: bool = False) -> None:
         text, self._call = "".join(self._call), []
         heading = _CALL.match(text[:_MAX_HEADING])
         name = heading["name"] if heading else text[:_MAX_HEADING].partition("\n")[0]
-        if name in self._tools or name.lower() not in _NO_TOOL:
-            self.calls.append(ToolCall("", name, text[heading.end() :] if heading else ""))
+        rest = text[heading.end() :] if heading else ""
+        if name in self._tools or not (_NO_TOOL.fullmatch(name) or _ANSWERING.fullmatch(name)):
+            self.calls.append(ToolCall("", name, rest))
+        elif last and not self.calls and _ANSWERING.fullmatch(name):
+            self._answer(_answer_in(rest))
+
+
+def _answer_in(arguments: str) -> str:
+    """Some models give their answer as the argument of `Action: Final Answer`."""
+    with suppress(ToolError):
+        return "\n".join(map(str, read_arguments(arguments, None).values()))
+    text = arguments.lstrip(":").strip()
+    return text[1:-1] if arguments.startswith("[") and text.endswith("]") else text

@@ -36,7 +36,9 @@ def endings(tools: frozenset[str], partial: bool) -> dict[Part, re.Pattern[str]]
     def marker(**kinds: str) -> str:
         """Such as `Thought:`, `**Thought 2:**` or `## thought:`."""
         names = any_of(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items())
-        closed = rf"[ \d]{{0,3}}(?:[*_]{{1,3}}{one(':')}|{one(':')}(?(bold)[*_]{{0,3}}))"
+        colon, line_end = one("[:\uff1a]"), one(r"[\r\n]")  # Chinese has a wide colon
+        heading = rf"(?(answer)[*_]{{0,3}}{line_end}|(?!))"
+        closed = rf"[ \d]{{0,3}}(?:[*_]{{1,3}}{colon}|{colon}(?(bold)[*_]{{0,3}})|{heading})"
         return rf"[ \t#]{{0,12}}(?P<bold>[*_]{{1,3}})?{names}{closed}"
 
     def tag(opening: str) -> str:
@@ -44,6 +46,7 @@ def endings(tools: frozenset[str], partial: bool) -> dict[Part, re.Pattern[str]]
 
     space, fence, line_start = r"\s{0,32}", word("```"), r"(?<=\n)"
     new_line = one(r"[\r\n]") + space
+    new_sentence = r"(?<=[.!?:] )|(?<=[\u3002\uff01\uff1f])"
     steps = {"thought": word("thought"), "action": word("action"), "answer": word("final answer")}
     step = marker(**steps)
     step_or_observation = marker(**steps, observation=word("observation"))
@@ -55,7 +58,7 @@ def endings(tools: frozenset[str], partial: bool) -> dict[Part, re.Pattern[str]]
     patterns = {
         Part.START: rf"{space}(?:(?P<think>{tag('<')})|{opening_fence}{step})",
         Part.THINK_BLOCK: rf"(?:{new_line})?(?P<think_end>{tag('</')})",
-        Part.THOUGHT: rf"(?:{new_line}|(?<=[.!?:] )){opening_fence}{step_or_observation}",
+        Part.THOUGHT: rf"(?:{new_line}|{new_sentence}){opening_fence}{step_or_observation}",
         Part.CALL: new_line + step_or_observation,
         Part.UNMARKED: rf"{line_start}(?:{step}{real_call}|{code}|(?P<think_end>{tag('</')}))",
         Part.UNMARKED_CODE: line_start + code,

@@ -14,6 +14,7 @@ from serve_app.events import ToolCall
 MAX_THOUGHT_CHARACTERS = 300
 
 _KEY = re.compile(r'\s*[{,]\s*"(thought|answer)"\s*:\s*"')
+_STEP_FIELD = re.compile(r'"(thought|action|answer)"\s*:')
 _MAX_KEY_CHARACTERS = 200
 # As much of a string as can be decoded. The first half of a surrogate pair waits for what follows.
 _WHOLE_CHARACTERS = re.compile(
@@ -109,4 +110,6 @@ class SchemaReader(Reader):
             elif isinstance(answer := step.get("answer"), str):
                 self._answer(encodable(answer))
         except (ValueError, RecursionError):
-            pass  # a step with neither a call nor an answer, which the model is told
+            # A broken step has neither a call nor an answer, which the model is told.
+            if not _STEP_FIELD.search(text) and not text.lstrip().startswith("{"):
+                self._answer(text.strip())

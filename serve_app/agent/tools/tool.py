@@ -1,6 +1,7 @@
 """A tool as the loop sees it, whatever runs it."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from serve_app.knowledge.context import estimate_tokens
 from serve_app.service import Stream
 
 _JSON_TYPES = ("string", "number", "integer", "boolean", "array", "object")
+_REFERENCE = re.compile(r'"\$ref": "#/(\$defs|definitions)/([^"/]+)')
 
 
 class ToolError(Exception):
@@ -51,7 +53,7 @@ class Tool:
         self.declaration = requests.Tool(name=name, description=description, parameters=parameters)
         required = parameters.get("required", [])
         arguments = [
-            _summary(argument, schema, argument in required)
+            _summary(argument, _with_definitions(schema, parameters), argument in required)
             for argument, schema in parameters.get("properties", {}).items()
         ]
         self.summary = {"name": name, "description": description, "arguments": arguments}
@@ -65,6 +67,19 @@ class Tool:
         if self._validator and (problem := best_match(self._validator.iter_errors(arguments))):
             place = "".join(f"{part}: " for part in problem.absolute_path)
             raise ToolError(f"bad arguments: {place}{problem.message}")
+
+
+def _with_definitions(schema: Any, root: dict[str, Any]) -> Any:
+    """The prompt shows each argument alone, where a `$ref` would point at nothing."""
+    used: dict[str, dict[str, Any]] = {}
+    pending = [schema]
+    while pending:
+        for section, name in _REFERENCE.findall(json.dumps(pending.pop(), ensure_ascii=False)):
+            known = root.get(section)
+            if isinstance(known, dict) and name in known and name not in used.get(section, ()):
+                used.setdefault(section, {})[name] = known[name]
+                pending.append(known[name])
+    return schema | used if used and isinstance(schema, dict) else schema
 
 
 def _summary(name: str, schema: Any, required: bool) -> dict[str, Any]:
