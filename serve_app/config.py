@@ -14,6 +14,7 @@ from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_va
 from serve_app.agent.settings import AgentConfig
 from serve_app.errors import HeadwaterError, SetupError, describe
 from serve_app.knowledge.settings import EmbeddingConfig
+from serve_app.scaling import ScalingConfig
 from serve_app.settings import ModelId, Seconds, Settings
 from serve_app.trustgraph.bus.settings import PulsarConfig
 
@@ -100,6 +101,7 @@ class Config(Settings):
     service_models: dict[str, str] = {}
     embedding: EmbeddingConfig = EmbeddingConfig()
     agent: AgentConfig = AgentConfig()
+    scaling: ScalingConfig = ScalingConfig()
     pulsar: PulsarConfig | None = None
 
     @model_validator(mode="before")
