@@ -3,12 +3,13 @@
 from typing import Annotated, Any, Literal, Self
 from uuid import uuid4
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from serve_app.errors import HeadwaterError, describe
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Query = Annotated[str, Field(pattern=r"\S", max_length=100_000)]
+Texts = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 
 
 class Request(BaseModel):
@@ -49,7 +50,7 @@ class PastCall(Request):
 
 class Message(Request):
     role: Literal["system", "user", "assistant", "tool"]
-    content: str = ""
+    content: Annotated[str, BeforeValidator(lambda text: "" if text is None else text)] = ""
     tool_calls: list[PastCall] = []
     tool_call_id: str | None = None
 
@@ -68,7 +69,7 @@ class ModelRequest(Request):
     model: str | None = None
     temperature: float | None = Field(None, ge=0, allow_inf_nan=False)
     max_tokens: int | None = Field(None, gt=0)
-    stop: list[str] | None = None
+    stop: Texts | None = None
 
     def model_settings(self) -> dict[str, Any]:
         """These fields alone, to hand on to the next service."""
@@ -141,7 +142,7 @@ class AgentRequest(ModelRequest):
     question: Query
     history: list[PastStep] = []
     state: str | None = None
-    group: list[str] = ["default"]
+    group: Texts = ["default"]
     collection: Name = "default"
 
 

@@ -96,3 +96,19 @@ async def test_health_names_what_is_down_and_calls_no_provider(start, http, prov
     response = await http.get(f"{server.url}/healthz")
     assert (response.status, (await response.json())["error"]["message"]) == (503, "not ready: llm")
     assert not provider.calls
+
+
+async def test_a_tool_call_and_its_result_make_the_round_trip(start, provider):
+    called = {"index": 0, "id": "c1", "function": {"name": "now", "arguments": "{}"}}
+    provider.play(Script([chunk(tool_calls=[called]), ending("tool_calls")]))
+    url, turns = start().url, [{"role": "user", "content": "What time is it?"}]
+    body = {"messages": turns, "tools": [{"name": "now"}], "stop": "END"}
+    [asking] = await all_of(over_sse(url, "text-completion", body))
+
+    provider.play(answer("Noon"))
+    turns.append({"role": "assistant", "content": None, "tool_calls": asking["tool_calls"]})
+    turns.append({"role": "tool", "tool_call_id": "c1", "content": "12:00"})
+    assert (await all_of(over_sse(url, "text-completion", body)))[0]["response"] == "Noon"
+    sent = provider.calls[1].body
+    assert sent["messages"][1]["tool_calls"][0]["function"]["name"] == "now"
+    assert (sent["messages"][2]["tool_call_id"], sent["stop"]) == ("c1", ["END"])
