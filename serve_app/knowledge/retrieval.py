@@ -10,9 +10,9 @@ from serve_app.events import Progress, Source, Sources
 from serve_app.knowledge.embedding import Embedder, Vectors, open_embedder
 from serve_app.knowledge.graph.beam import Beam
 from serve_app.knowledge.graph.facts import triples_of
+from serve_app.knowledge.index.arrays import Floats
 from serve_app.knowledge.index.cache import Indexes
 from serve_app.knowledge.index.snapshot import KEYWORD_SHARE, Index
-from serve_app.knowledge.index.words import words_of
 from serve_app.knowledge.store import Store
 from serve_app.requests import DocumentRagRequest, GraphRagRequest
 from serve_app.service import Stream, collect
@@ -30,14 +30,16 @@ class Retriever:
         """`Progress`, and last `Sources`. Raises at once if the collection has no passages."""
         index = await self._indexes.current(workspace, request.collection)
         yield Progress("searching")
-        [vector] = await self._embedder.embed_queries([request.query])
+        # The keywords are looked up while the model works.
+        [vector], keywords = await asyncio.gather(
+            self._embedder.embed_queries([request.query]),
+            asyncio.to_thread(index.keyword_scores, request.query),
+        )
         if not isinstance(request, GraphRagRequest):
-            yield await asyncio.to_thread(_matches, index, request, vector)
+            yield await asyncio.to_thread(_matches, index, request, vector, keywords)
             return
         yield Progress("following links")
-        beam = await asyncio.to_thread(
-            Beam, index, request.query, vector, request.doc_limit, request.entity_limit
-        )
+        beam = await asyncio.to_thread(Beam, index, request, vector, keywords)
         for _ in range(min(request.max_path_length, MOST_LINKS)):
             if not (remainders := await asyncio.to_thread(beam.remainders)):
                 break
@@ -52,9 +54,10 @@ class Retriever:
         return list(found.sources if found else ())
 
 
-def _matches(index: Index, request: DocumentRagRequest, vector: Vectors) -> Sources:
-    keywords = KEYWORD_SHARE * index.keyword_scores(words_of([request.query]))
-    best = index.best(vector, 1 - KEYWORD_SHARE, keywords, request.doc_limit)
+def _matches(
+    index: Index, request: DocumentRagRequest, vector: Vectors, keywords: Floats
+) -> Sources:
+    best = index.best(vector, 1 - KEYWORD_SHARE, KEYWORD_SHARE * keywords, request.doc_limit)
     rows, scores = (each[: request.doc_limit].tolist() for each in best)
     return Sources(_sources(list(map(index.passage, rows)), scores))
 

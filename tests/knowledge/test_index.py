@@ -15,6 +15,7 @@ from serve_app.knowledge.index.snapshot import Index
 from serve_app.knowledge.index.words import words_of
 from serve_app.knowledge.rows import schema
 from serve_app.knowledge.store import Store
+from serve_app.requests import GraphRagRequest
 
 
 def vector_of(text):
@@ -33,7 +34,8 @@ def rows(texts, **columns):
 
 
 def walk(index, question):
-    beam = Beam(index, question, vector_of(question), 10, 50)
+    request = GraphRagRequest(query=f"{question}?", doc_limit=10)
+    beam = Beam(index, request, vector_of(question), index.keyword_scores(question))
     for _ in range(2):
         beam.extend({text: vector_of(text) for text in beam.remainders()})
     return beam.result()
@@ -75,7 +77,7 @@ EDITS = st.dictionaries(st.sampled_from("abcdefghijklmnopqrst"), st.none() | TEX
 @given(st.lists(EDITS, max_size=6), TEXTS)
 def test_an_index_that_was_edited_scores_like_a_new_one(edits, question):
     def scores(index):
-        keywords = index.keyword_scores(words_of([question]))
+        keywords = index.keyword_scores(question)
         found = zip(*index.best(vector_of(question), 1, keywords), strict=True)
         return {index.passage(row)["key"]: score for row, score in found}
 

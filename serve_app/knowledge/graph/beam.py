@@ -9,6 +9,7 @@ from serve_app.events import Hop
 from serve_app.knowledge.graph.chains import Chain, Scorer, Step
 from serve_app.knowledge.index.arrays import Floats
 from serve_app.knowledge.index.snapshot import Index
+from serve_app.requests import GraphRagRequest
 
 # Each chain that is followed costs an embedding.
 _FIRST_CHAINS, _LATER_CHAINS = 3, 2
@@ -22,12 +23,12 @@ class Beam:
     """Every method blocks. The caller embeds, so that no thread waits for a model."""
 
     def __init__(
-        self, index: Index, question: str, vector: Floats, limit: int, entity_limit: int
+        self, index: Index, request: GraphRagRequest, vector: Floats, keywords: Floats
     ) -> None:
-        self._scorer = Scorer(index, question, entity_limit)
-        self._limit = limit
+        self._scorer = Scorer(index, request.query, request.entity_limit)
+        self._limit = request.doc_limit
         self._weight = 1.0
-        first = self._scorer.first(vector, limit)
+        first = self._scorer.first(vector, keywords, self._limit)
         self._best_match = first.rows[0]
         self._steps: list[tuple[Chain, Step]] = [((), first)]
         starts = zip(first.rows[:_FIRST_CHAINS].tolist(), first.chances.tolist(), strict=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from serve_app.knowledge.graph.entities import triple_labels
 from serve_app.knowledge.graph.links import Links
-from serve_app.knowledge.index.arrays import Floats, Ints, Mask, greatest
+from serve_app.knowledge.index.arrays import Floats, Ints, Mask, among, greatest
 from serve_app.knowledge.index.postings import Hits
 from serve_app.knowledge.index.snapshot import KEYWORD_SHARE, Index
 from serve_app.knowledge.index.words import Gap, Words, words_of
@@ -58,10 +58,10 @@ class Scorer:
         self._asked = Links.of(index, self._words, entity_limit)
         self._visits: dict[int, _Visit] = {}
 
-    def first(self, vector: Floats, count: int) -> Step:
+    def first(self, vector: Floats, keywords: Floats, count: int) -> Step:
         asked = self._asked
         others = (
-            _HYBRID * KEYWORD_SHARE * self._index.keyword_scores(self._words)
+            _HYBRID * KEYWORD_SHARE * keywords
             + _MENTIONS_ASKED * self._strongest(asked.weighed(asked.mentions))
             + _ABOUT_ASKED * self._strongest(asked.weighed(asked.about))
         )
@@ -89,7 +89,7 @@ class Scorer:
         linked[list(chain)] = 0
         if not linked.any():
             return Step(np.zeros(0, int), np.zeros(0))
-        others = linked + _KEYWORDS * self._index.keyword_scores(words_of([remainder]))
+        others = linked + _KEYWORDS * self._index.keyword_scores(remainder)
         others[list(chain)] = -np.inf
         rows, chances = _softmax(*self._index.best(vector, _MEANING, others))
         reached = linked[rows] > 0
@@ -121,12 +121,12 @@ class Scorer:
             labels = dict.fromkeys(text for each in triple_labels(passage) for text in each.texts)
             words = words_of([passage["text"][0].as_py(), *labels])
             links = Links.of(self._index, words, self._entity_limit)
-            new = np.where(np.isin(links.keys, self._asked.keys), _ALREADY_ASKED, 1)
+            new = np.where(among(links.keys, self._asked.keys), _ALREADY_ASKED, 1)
             # The other passages under this one's own title are not what it points to.
             elsewhere = 1 - links.held_by(links.about, (row,))
             relevance = self._relevance(words)[links.phrases.first]
             self._visits[row] = _Visit(
-                np.isin(self._words.key, words.key),
+                among(self._words.key, words.key),
                 links,
                 about=links.weighed(links.about, new * elsewhere),
                 relevant=links.weighed(links.mentions, new * relevance),
@@ -137,7 +137,7 @@ class Scorer:
     def _relevance(self, words: Words) -> Floats:
         """For each word, how much of the question its sentence has, as a fraction of the best."""
         sentence = np.cumsum(words.gap >= Gap.FULL_STOP)
-        asked = np.flatnonzero(np.isin(words.key, self._words.key) & ~words.stop)
+        asked = np.flatnonzero(among(words.key, self._words.key) & ~words.stop)
         _, once = np.unique(words.key[asked] + sentence[asked].astype(np.uint64), return_index=True)
         rarity = self._index.rarity(self._index.frequency("terms", words.key[asked[once]]))
         match = np.bincount(sentence[asked[once]], rarity, sentence.max(initial=0) + 1)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from serve_app.knowledge.graph import names
-from serve_app.knowledge.index.arrays import Floats, Keys, changes, greatest
+from serve_app.knowledge.index.arrays import Floats, Keys, among, changes, greatest
 from serve_app.knowledge.index.postings import Hits
 from serve_app.knowledge.index.snapshot import Index
 from serve_app.knowledge.index.words import Words
@@ -52,7 +52,7 @@ class Links:
 
     def held_by(self, hits: Hits, rows: tuple[int, ...]) -> Floats:
         """For each entity, how surely any of these rows has it."""
-        own = np.isin(hits.rows, rows)
+        own = among(hits.rows, np.array(rows))
         return greatest(hits.which[own], hits.weights[own], len(self.keys))
 
     def weighed(self, hits: Hits, factors: Floats | float = 1) -> Hits:

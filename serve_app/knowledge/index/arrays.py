@@ -24,6 +24,12 @@ def changes(*columns: NDArray[Any]) -> Mask:
     return starts
 
 
+def among(values: NDArray[Any], others: NDArray[Any]) -> Mask:
+    """As `np.isin`, which takes ten times as long to start on small arrays."""
+    others = np.sort(others)
+    return others.searchsorted(values) < others.searchsorted(values, "right")
+
+
 def greatest(groups: Ints, values: Floats, size: int) -> Floats:
     """The greatest value in each group, or 0."""
     result = np.zeros(size, np.float32)

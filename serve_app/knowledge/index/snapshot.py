@@ -11,7 +11,7 @@ import pyarrow as pa
 from serve_app.knowledge.index.arrays import Floats, Ints, Keys, top
 from serve_app.knowledge.index.postings import Hits
 from serve_app.knowledge.index.segment import Field, Segment
-from serve_app.knowledge.index.words import Words
+from serve_app.knowledge.index.words import words_of
 
 # A hybrid score is this share of BM25, as a fraction of the best, and the rest of the cosine.
 KEYWORD_SHARE = 0.4
@@ -76,9 +76,9 @@ class Index:
         """Inverse document frequency, from near 0 to 1 for what one passage alone has."""
         return 1 - np.log(np.maximum(frequency, 1)) / math.log(self.size + 1)
 
-    def keyword_scores(self, words: Words) -> Floats:
+    def keyword_scores(self, query: str) -> Floats:
         """BM25 for every row, as a fraction of the best."""
-        keys = np.unique(words.terms()[0])
+        keys = np.unique(words_of([query]).terms()[0])
         which, rows, counts = self.find("terms", keys)
         frequency = np.bincount(which, minlength=len(keys))
         idf = np.log1p((self.count - frequency + 0.5) / (frequency + 0.5)).astype(np.float32)

@@ -4,17 +4,16 @@ import sys
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
 
-from serve_app.knowledge.index.arrays import Ints, Keys, Mask, changes
+from serve_app.knowledge.index.arrays import Ints, Keys, Mask, among, changes
 
 
-class Gap(IntEnum):
+class Gap:
     """What stands before a word, from the weakest break to the strongest."""
 
     SPACE = 0
@@ -50,7 +49,7 @@ _STOP_WORDS = """
 _LINKING_WORDS = "of the de del della der di du da do la le van von al el bin ibn y upon"
 _STOP, _LINKING = frozenset(_STOP_WORDS.split()), frozenset(_LINKING_WORDS.split())
 _ABBREVIATION_LETTERS = 2
-_WRAPPED_WIDTHS = range(50, 130)
+_NARROWEST_WRAP, _WIDEST_WRAP = 50, 130
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 _stemmer = SnowballStemmer("english")
@@ -120,8 +119,8 @@ def words_of(texts: Sequence[str]) -> Words:
 
     gap = np.maximum.reduceat(kinds, cuts)[pieces - 1]
     gap[gap >= _LETTER] = Gap.SPACE
-    abbreviated = np.roll(traits["capital"] & (end - start <= _ABBREVIATION_LETTERS), 1)
-    gap[(gap == Gap.FULL_STOP) & abbreviated] = Gap.JOINER
+    abbreviation = traits["capital"] & (end - start <= _ABBREVIATION_LETTERS)
+    gap[1:][(gap[1:] == Gap.FULL_STOP) & abbreviation[:-1]] = Gap.JOINER
     row = ends.searchsorted(start)
     return Words(
         text,
@@ -141,9 +140,10 @@ def words_of(texts: Sequence[str]) -> Words:
 def _wraps(kinds: Ints, ends: Ints) -> Ints:
     """The line breaks that only wrap a paragraph. A text's first line may be its heading."""
     breaks = np.flatnonzero(kinds == Gap.LINE)
-    widths, inner = np.diff(breaks), ~np.isin(breaks, [0, *ends])
-    wrapped = np.isin(widths, _WRAPPED_WIDTHS) & inner[:-1] & inner[1:]
-    return breaks[1:][wrapped]
+    inner = (breaks > 0) & ~among(breaks, ends)
+    widths = breaks[1:] - breaks[:-1]
+    full = (widths >= _NARROWEST_WRAP) & (widths <= _WIDEST_WRAP)
+    return breaks[1:][full & inner[:-1] & inner[1:]]
 
 
 def _pieces(text: str, cuts: Ints) -> pa.Array:
