@@ -1,11 +1,11 @@
 """What each service is asked, and by whom."""
 
 from typing import Annotated, Any, Literal, Self
-from uuid import uuid4
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from serve_app.errors import HeadwaterError, describe
+from serve_app.observability.scope import given_traceparent, new_request_id
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Query = Annotated[str, Field(pattern=r"\S", max_length=100_000)]
@@ -28,7 +28,8 @@ class Caller(Request):
     """Travels beside a request through every service that works on it."""
 
     workspace: Name = "default"
-    request_id: str = Field(default_factory=lambda: uuid4().hex)
+    request_id: str = Field(default_factory=new_request_id)
+    traceparent: str | None = Field(default_factory=given_traceparent)
 
 
 class Tool(Request):

@@ -3,32 +3,59 @@
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from serve_app.errors import HeadwaterError, failure_of
-from serve_app.events import Done, Ending, Event, Failed, Reasoning, Result, Sources, Text, ToolCall
+from serve_app.events import (
+    Done,
+    Ending,
+    Event,
+    Failed,
+    Reasoning,
+    Result,
+    Sources,
+    Text,
+    Thought,
+    ToolCall,
+)
 from serve_app.requests import Caller
+
+if TYPE_CHECKING:
+    from serve_app.observability.watch import Watcher
 
 RequestT = TypeVar("RequestT")
 Stream = AsyncGenerator[Event, None]
 Service = Callable[[RequestT, Caller], Stream]
 
+_TOKENS = frozenset((Text, Reasoning, Thought, ToolCall))
 
-def ending_once(service: Service[RequestT]) -> Service[RequestT]:
-    """Lets a service raise: its callers see one ending, whatever it does."""
+
+def ending_once(service: Service[RequestT], watcher: "Watcher | None" = None) -> Service[RequestT]:
+    """Lets a service raise: its callers see one ending, whatever it does.
+
+    The watcher is told here, because a generator of its own would cost each token.
+    """
 
     async def stream(request: RequestT, caller: Caller) -> Stream:
+        watch, ending = watcher and watcher(request, caller), None
         try:
-            async with aclosing(service(request, caller)) as events:
+            async with aclosing(service(request, watch.caller if watch else caller)) as events:
                 async for event in events:
-                    if isinstance(event, Ending):
+                    if type(event) in _TOKENS:
+                        if watch:
+                            watch.token()
+                    elif isinstance(event, Ending):
+                        ending = event
                         break
                     yield event
                 else:
                     raise RuntimeError("the service stopped without an ending")
         except Exception as error:
-            event = failure_of(error, caller.request_id)
-        yield event
+            ending = failure_of(error, caller.request_id)
+        finally:
+            if watch:
+                watch.end(ending)
+        yield ending
 
     return stream
 

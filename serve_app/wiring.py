@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import Any
 
 from serve_app.config import Config
+from serve_app.observability.tracing import open_spans
+from serve_app.observability.watch import Watcher
 from serve_app.requests import (
     AgentRequest,
     Caller,
@@ -52,9 +54,13 @@ BLUEPRINTS = {
 async def open_one(name: str, config: Config, others: Services) -> AsyncIterator[Service[Any]]:
     blueprint = BLUEPRINTS[name]
     calls = [others[called] for called in blueprint.calls]
-    async with import_module(blueprint.module).open_service(config, *calls) as service:
+    async with (
+        open_spans() as spans,
+        import_module(blueprint.module).open_service(config, *calls) as service,
+    ):
         model = config.service_models.get(name)
-        yield ending_once(_preferring(model, service) if model else service)
+        watcher = Watcher(name, config, spans)
+        yield ending_once(_preferring(model, service) if model else service, watcher)
 
 
 def _preferring(model: str, service: Service[Any]) -> Service[Any]:

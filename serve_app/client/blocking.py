@@ -98,6 +98,10 @@ class Client(Calls[Stream]):
         """Each has `name`, `id` and `default`."""
         return list(self._resource("GET", "models").result()["models"])
 
+    def status(self) -> list[dict[str, Any]]:
+        """The services. Each has `name`, `state` and `replicas`."""
+        return list(self._resource("GET", "status").result()["services"])
+
     def _stream(self, call: Call) -> Stream:
         return Stream(self._events(call))
 

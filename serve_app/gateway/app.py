@@ -19,6 +19,9 @@ from serve_app.gateway.reading import read_body, read_json
 from serve_app.gateway.responses import CallResponse, json_response
 from serve_app.gateway.socket import Multiplexer, socket_token
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
+from serve_app.observability.census import Census, this_process
+from serve_app.observability.identified import HEADER, Identified
+from serve_app.observability.routes import routes
 from serve_app.service import Stream
 from serve_app.trustgraph.edge import Edge
 from serve_app.trustgraph.requests import writer_for
@@ -31,7 +34,11 @@ _MAX_BASE64_BODY_BYTES = MAX_UPLOAD_BYTES * 4 // 3 + 2**20
 
 class Gateway:
     def __init__(
-        self, config: Config, services: Services, down: Callable[[], Awaitable[list[str]]]
+        self,
+        config: Config,
+        services: Services,
+        down: Callable[[], Awaitable[list[str]]],
+        census: Census = this_process,
     ) -> None:
         """`down` names the services that cannot answer now."""
         self._config = config
@@ -43,6 +50,7 @@ class Gateway:
             [
                 Route(HEALTH_PATH, self._health),
                 Route("/api/v1/models", self._models),
+                *routes(config, census),
                 *(
                     Route(path, partial(self._knowledge, read), methods=[method])
                     for method, path, read in knowledge.ROUTES
@@ -61,8 +69,13 @@ class Gateway:
         self._app: ASGIApp = self._guarded
         if self._access.origins:
             self._app = CORSMiddleware(
-                self._guarded, self._access.origins, allow_methods=["*"], allow_headers=["*"]
+                self._guarded,
+                self._access.origins,
+                allow_methods=["*"],
+                allow_headers=["*"],
+                expose_headers=[HEADER],
             )
+        self._app = Identified(self._app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._router if scope["type"] == "lifespan" else self._app
@@ -97,7 +110,7 @@ class Gateway:
         return "flow" in path or self._edge.is_further(path.get("kind", ""))
 
     async def _no_route(self, scope: Scope, receive: Receive, send: Send) -> None:
-        raise HeadwaterError("not-found", f"there is nothing at {scope['path']}")
+        raise HeadwaterError("not-found", f"there is nothing at {scope['path']}: it is not served")
 
     async def _health(self, request: Request) -> ASGIApp:
         if down := await self._down():

@@ -12,6 +12,7 @@ from serve_app.llm.attempts import Attempts, SilenceError
 from serve_app.llm.models import Model, open_models
 from serve_app.llm.thinking import ThinkSplitter
 from serve_app.llm.watchdog import Watchdog
+from serve_app.observability.watch import answering
 from serve_app.requests import Caller, LlmRequest
 from serve_app.service import Service, Stream
 
@@ -45,6 +46,7 @@ async def _answer(route: Sequence[Model], request: LlmRequest) -> Stream:
                             if not started:
                                 started = True
                                 model.health.answering()
+                                answering(model.key)
                                 yield Started(config.name, whole=not config.streaming)
                             if type(event) is Done:
                                 model.health.finished()

@@ -1,0 +1,35 @@
+"""`GET /metrics` and `GET /api/v1/status`. Any gateway answers for the whole application."""
+
+import asyncio
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from serve_app.config import Config
+from serve_app.events import Done, Result
+from serve_app.gateway.knowledge import PlainWriter, query_of
+from serve_app.gateway.responses import CallResponse
+from serve_app.observability.census import Census, status
+from serve_app.observability.exposition import CONTENT_TYPE, exposition
+from serve_app.service import Stream
+
+
+def routes(config: Config, census: Census) -> list[Route]:
+    async def get_metrics(request: Request) -> ASGIApp:
+        page = await asyncio.to_thread(exposition, await census())
+        return Response(page, media_type=CONTENT_TYPE)
+
+    async def get_status(request: Request) -> ASGIApp:
+        streaming, found = query_of(request)["streaming"], status(await census())
+
+        async def events() -> Stream:
+            yield Result(found)
+            yield Done()
+
+        return CallResponse(
+            PlainWriter().messages(events(), streaming), streaming, config.keep_alive
+        )
+
+    return [Route("/metrics", get_metrics), Route("/api/v1/status", get_status)]
