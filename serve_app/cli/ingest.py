@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from serve_app.cli import stdin
+from serve_app.cli.answers import client_of
 from serve_app.cli.display import counted
 from serve_app.cli.files import Selection
 from serve_app.cli.terminal import InputError, Terminal
 from serve_app.cli.uploads import side_by_side
-from serve_app.client import Client, Stream, Unreachable
+from serve_app.client import Stream, Unreachable
 from serve_app.errors import HeadwaterError
 from serve_app.events import Progress, Result
 from serve_app.knowledge.formats import ENDINGS
@@ -24,7 +25,7 @@ BYTES_AT_ONCE = 128 * 2**20
 
 
 def ingest(args: Namespace, terminal: Terminal) -> int:
-    client = Client(args.url)
+    client = client_of(args)
     if (stdin.NAME in args.paths) != bool(args.name):
         raise InputError("- and --name go together, as in `headwater ingest - --name notes.md`")
     found = Selection(path for path in args.paths if path != stdin.NAME)

@@ -7,6 +7,7 @@ from textwrap import indent
 import msgspec
 
 from serve_app.cli import stdin
+from serve_app.cli.answers import client_of
 from serve_app.cli.display import counted, place_of
 from serve_app.cli.terminal import InputError, Terminal
 from serve_app.client import Client
@@ -14,7 +15,7 @@ from serve_app.errors import HeadwaterError
 
 
 def search(args: Namespace, terminal: Terminal) -> int:
-    found = Client(args.url).search(
+    found = client_of(args).search(
         stdin.text_or_input(args.question, "question"),
         collection=args.collection,
         mode="graph" if args.graph else "document",
@@ -30,7 +31,7 @@ def search(args: Namespace, terminal: Terminal) -> int:
 
 
 def docs(args: Namespace, terminal: Terminal) -> int:
-    client, deleting = Client(args.url), args.action.startswith("delete")
+    client, deleting = client_of(args), args.action.startswith("delete")
     if bool(args.names) != deleting:
         raise InputError(f"{args.action} takes {'one or more names' if deleting else 'no name'}")
     if args.action == "list":

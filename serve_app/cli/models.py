@@ -3,6 +3,7 @@
 import time
 from argparse import Namespace
 
+from serve_app.cli.answers import client_of
 from serve_app.cli.terminal import Terminal
 from serve_app.client import Client, Unreachable
 from serve_app.errors import HeadwaterError
@@ -10,7 +11,7 @@ from serve_app.events import Started
 
 
 def models(args: Namespace, terminal: Terminal) -> int:
-    client, status = Client(args.url), 0
+    client, status = client_of(args), 0
     for model in client.models():
         terminal.status(f"Trying {model['name']}")
         try:

@@ -38,7 +38,11 @@ async def import_frames(edge: Edge, socket: WebSocket) -> None:
 
 async def _frames(socket: WebSocket) -> AsyncIterator[Fields]:
     while (frame := await socket.receive())["type"] == "websocket.receive":
-        yield read_frame(frame)
+        try:
+            fields = read_frame(frame)
+        except HeadwaterError as error:
+            fields = {"unreadable": error.message}  # the frames after it are still good
+        yield fields
 
 
 async def import_core(edge: Edge, request: Request) -> ASGIApp:

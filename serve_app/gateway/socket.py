@@ -31,6 +31,8 @@ class Multiplexer:
         self._telling: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
+        # A gateway that is draining closes the socket once this holds.
+        self._socket.scope["is_idle"] = lambda: not (self._calls or self._telling)
         if self._token:
             self._access.check_token(self._token)
         await self._socket.accept()

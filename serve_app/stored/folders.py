@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
+from uuid import uuid4
 
 if TYPE_CHECKING:
     from pyarrow import fs
@@ -42,7 +43,7 @@ class _OnDisk:
     def write(self, name: str, content: bytes) -> None:
         new = [folder for folder in (self._path, *self._path.parents) if not folder.exists()]
         self._path.mkdir(0o700, parents=True, exist_ok=True)
-        draft = self._path / f".{name}.draft"
+        draft = self._path / f".{uuid4().hex}.draft"
         try:
             with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 file.write(content)

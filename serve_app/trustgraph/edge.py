@@ -18,7 +18,8 @@ Further services come from `knowledge.operations(config)`, which is called once 
   without `streaming` carries one message, and refuses an operation that gives more.
 - `imports` maps the kind of `/api/v1/flow/{flow}/import/{kind}` to a coroutine, called with
   `(context, frames)`. The frames are JSON objects, and end when the importer has closed and all
-  that it sent was read. A raised `HeadwaterError` closes the socket with its message. A 1.7 frame
+  that it sent was read. One that cannot be read is `{"unreadable": why}`.
+  A raised `HeadwaterError` closes the socket with its message. A 1.7 frame
   names its own user, whom `requests.caller_of(frame["metadata"])` makes a `Caller`.
 - `import_core` takes `POST /api/v1/import-core` as `(context, query, chunks of the body)`, and
   returns the reply.

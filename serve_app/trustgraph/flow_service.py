@@ -25,10 +25,14 @@ _PARAMETERS = {
     "llm-rag-model": ("model", True),
     "llm-rag-temperature": ("temperature", True),
 }
+# How documents that are loaded through the flow get their graph.
+_GRAPH, _GRAPH_CHOICES = "graph", ("fast", "llm")
 _DEFINITION = {
     "description": "Every service, with the flow's choice of model",
     "tags": [],
-    "parameters": {name: {"description": name, "order": n} for n, name in enumerate(_PARAMETERS)},
+    "parameters": {
+        name: {"description": name, "order": n} for n, name in enumerate([*_PARAMETERS, _GRAPH])
+    },
     "interfaces": {},
 }
 
@@ -98,12 +102,16 @@ def _parameters_in(fields: Fields) -> dict[str, Any]:
         parameters: dict[str, Any] = read(given, type=dict[str, str | int | float])
     except ValueError as error:
         raise HeadwaterError("invalid-request", f"parameters: {error}") from None
+    if parameters.get(_GRAPH, "fast") not in _GRAPH_CHOICES:
+        raise HeadwaterError("invalid-request", f"{_GRAPH}: must be {' or '.join(_GRAPH_CHOICES)}")
     return parameters
 
 
 def _settings(config: Config, parameters: dict[str, Any], for_rag: bool) -> dict[str, Any]:
     settings = {}
     for name, value in parameters.items():
+        if name == _GRAPH:
+            continue
         field, is_for_rag = served(_PARAMETERS, name.replace("_", "-"), "parameter")
         if is_for_rag == for_rag:
             settings[field] = _configured(config, str(value)) if field == "model" else value

@@ -13,8 +13,11 @@ from serve_app.prompt.sandbox import check
 Scope = Mapping[str, Any]
 Expression = Callable[[Scope], Any]
 
+MAX_RANGE = 100_000
+
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _NAME_OR_CALL = re.compile(r"([\w.]+)(?:\((.*)\))?")
+_PLAIN_NAME = re.compile(r"[a-z_][\w.]*")
 _OR = r"\sor\s|\|\|"
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -94,9 +97,10 @@ def _filter(text: str) -> tuple[Callable[..., Any], list[Any]]:
 
 
 def _operand(text: str) -> Expression:
-    with suppress(ValueError):
-        constant = _literal(text)
-        return lambda _: constant
+    if not _PLAIN_NAME.fullmatch(text):  # which spares most tags Python's parser
+        with suppress(ValueError):
+            constant = _literal(text)
+            return lambda _: constant
     name, arguments = _name_and_arguments(text)
     path = name.split(".")
     if any(part.startswith("__") and part.endswith("__") for part in path):
@@ -105,12 +109,18 @@ def _operand(text: str) -> Expression:
         case _, None:
             return lambda scope: _look_up(scope, path)
         case ["range"], list(bounds):
-            return lambda _: range(*bounds)
+            return lambda _: _bounded(range(*bounds))
         case ["is_defined"], [str(other)]:
             return lambda scope: _look_up(scope, other.split(".")) is not MISSING
         case [*owner, method], list(given) if owner and method in METHODS:
             return lambda scope: METHODS[method](_look_up(scope, owner), *given)
     raise ValueError(f"the call {name}() is not supported")
+
+
+def _bounded(numbers: range) -> range:
+    """Filters and comparisons go through all of one in a single step."""
+    check(len(numbers), MAX_RANGE)
+    return numbers
 
 
 def _name_and_arguments(text: str) -> tuple[str, list[Any] | None]:
@@ -131,7 +141,7 @@ def _literal(text: str) -> Any:
 def _look_up(scope: Scope, path: list[str]) -> Any:
     found: Any = scope
     for part in path:
-        if isinstance(found, Mapping) and part in found:
+        if isinstance(found, dict) and part in found:
             found = found[part]
             continue
         try:

@@ -2,7 +2,6 @@
 
 import html
 import re
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -126,10 +125,13 @@ class _Parser:
 
 def _rounds(names: list[str], items: Any, scope: Scope) -> Iterator[Scope]:
     items = items if isinstance(items, range | str) else list(items)
-    length, parent = len(items), scope.get("loop")
+    length, parent, own = len(items), scope.get("loop"), dict(scope)
     for index, item in enumerate(items):
         check()
-        own = dict(zip(names, item if len(names) > 1 else [item], strict=False))
+        if len(names) == 1:
+            own[names[0]] = item
+        else:
+            own = {**scope, **dict(zip(names, item, strict=False))}
         own["loop"] = {
             "index": index,
             "count": index + 1,
@@ -138,7 +140,7 @@ def _rounds(names: list[str], items: Any, scope: Scope) -> Iterator[Scope]:
             "is_last": index == length - 1,
             "parent": parent,
         }
-        yield ChainMap(own, scope)  # type: ignore[arg-type]
+        yield own
 
 
 def _bindings(text: str) -> Expression:
@@ -146,8 +148,8 @@ def _bindings(text: str) -> Expression:
     pairs = [piece.partition("=") for piece in split(text, "&") if piece]
     values = {name.strip(): value(given) for name, _, given in pairs}
 
-    def bind(scope: Any) -> Scope:
-        inner = ChainMap({}, scope)
+    def bind(scope: Scope) -> Scope:
+        inner = dict(scope)
         for name, evaluate in values.items():
             inner[name] = evaluate(inner)
         return inner

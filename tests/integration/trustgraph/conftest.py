@@ -11,11 +11,18 @@ import pytest
 from benchmarks.servers import PEERS
 
 PRELUDE = """
-import asyncio, json, os
+import asyncio, contextlib, importlib, io, json, os, sys
 from trustgraph.api import Api
 url, token = os.environ["TRUSTGRAPH_URL"], os.environ.get("TRUSTGRAPH_TOKEN")
 api = Api(url=url, token=token)
 out = {}
+
+def command(name, *arguments):
+    sys.argv = [name, *arguments]
+    module = importlib.import_module("trustgraph.cli." + name[3:].replace("-", "_"))
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        module.main()
+    return printed.getvalue()
 """
 EPILOGUE = "\nprint('\\n' + json.dumps(out, default=lambda v: getattr(v, '__dict__', str(v))))"
 
@@ -42,7 +49,10 @@ class Official:
         return done.stdout
 
     def python(self, url, code, token=None):
-        """Runs a snippet that has `api`, `url` and `token`, and returns what it puts in `out`."""
+        """Runs a snippet that has `api`, `url` and `token`, and returns what it puts in `out`.
+
+        Its `command(name, *arguments)` gives a command's stdout, and spares a process's start.
+        """
         script = PRELUDE + textwrap.dedent(code) + EPILOGUE
         return json.loads(self.run(url, "python", "-c", script, token=token).splitlines()[-1])
 
