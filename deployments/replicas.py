@@ -11,12 +11,16 @@ from pydantic import TypeAdapter, ValidationError
 from ray.serve.handle import DeploymentHandle
 from starlette.types import ASGIApp
 
+from deployments import bucket
+from deployments.autoscaling import OPEN_STREAMS
+from deployments.priority import Background
 from deployments.trunk import Link, Sender
+from deployments.trunk.wire import waits_to_be_heard
 from serve_app.config import Config
 from serve_app.errors import describe
 from serve_app.events import Failed
 from serve_app.gateway.app import Gateway
-from serve_app.gateway.listener import bind, listening
+from serve_app.gateway.listener import bind, listeners_on, listening
 from serve_app.requests import Caller
 from serve_app.service import Stream
 from serve_app.wiring import BLUEPRINTS, open_one
@@ -25,6 +29,8 @@ Handles = Mapping[str, DeploymentHandle[Any]]
 
 DRAIN_SECONDS = 600
 HEALTH_SECONDS = 2
+# For a load balancer to see that a node's last gateway is leaving.
+NOTICE_SECONDS = 10
 MAX_OPEN_FILES = 65536
 
 
@@ -56,6 +62,7 @@ class _Replica:
 
 class ServiceReplica(_Replica):
     async def __init__(self, name: str, config: Config, handles: Handles) -> None:  # type: ignore[misc]
+        bucket.complete_aws_variables(config.data)
         links = self._connect(handles)
         self._service = await self._resources.enter_async_context(open_one(name, config, links))
         self._request = TypeAdapter(BLUEPRINTS[name].request)
@@ -75,7 +82,21 @@ class ServiceReplica(_Replica):
     async def carry(
         self, link: str, number: int, request: object, caller: Caller
     ) -> AsyncGenerator[object, None]:
-        return self._sender.carry(link, number, self._service(request, caller))
+        events = self._service(request, caller)
+        return self._sender.carry(link, number, events, waits_to_be_heard(request))
+
+
+class LibraryReplica(ServiceReplica):
+    """Reads and embeds in threads, at a lower priority than live streams."""
+
+    async def __init__(self, name: str, config: Config, handles: Handles) -> None:  # type: ignore[misc]
+        self._background = Background()
+        await super().__init__(name, config, handles)
+        await asyncio.to_thread(bucket.check_writable, config.data)
+
+    async def check_health(self) -> None:
+        """Serve calls this every few seconds, which catches the threads that pools add."""
+        self._background.lower()
 
 
 class GatewayReplica(_Replica):
@@ -83,14 +104,41 @@ class GatewayReplica(_Replica):
     again while old connections linger."""
 
     async def __init__(self, config: Config, handles: Handles) -> None:  # type: ignore[misc]
-        self._gateway = Gateway(config, self._connect(handles), self.down)
-        bound = bind(config.host, config.port)
-        await self._resources.enter_async_context(
-            listening(self._gateway, bound, config.keep_alive, DRAIN_SECONDS)
+        bucket.complete_aws_variables(config.data)
+        self._port, self._leaving = config.port, False
+        self._links = self._connect(handles)
+        self._gateway = Gateway(config, self._links, self.down)
+        self._resources.push_async_callback(self._gateway.aclose)
+        if not await asyncio.to_thread(_has_siblings):
+            bind(config.host, config.port).close()  # the port is never shared with a stranger
+        bound = bind(config.host, config.port, shared=True)
+        self._listener = await self._resources.enter_async_context(
+            listening(self._gateway, bound, config.keep_alive, grace=1)
         )
+        self._resources.push_async_callback(self._drain)
+
+    async def down(self) -> list[str]:
+        return ["gateway"] if self._leaving else await super().down()
+
+    async def record_autoscaling_stats(self) -> dict[str, float]:
+        return {OPEN_STREAMS: sum(link.open_streams for link in self._links.values())}
+
+    async def _drain(self) -> None:
+        """Serve waits only for the requests that it routed here."""
+        if await asyncio.to_thread(listeners_on, self._port) <= 1:
+            self._leaving = True
+            await asyncio.sleep(NOTICE_SECONDS)
+        await self._listener.drain(DRAIN_SECONDS)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         return self._gateway
+
+
+def _has_siblings() -> bool:
+    """Whether this deployment has other replicas, be they starting, serving or draining."""
+    own = ray.get_runtime_context().get_actor_name() or ""
+    family = own.rpartition("#")[0] + "#"
+    return any(name != own and name.startswith(family) for name in ray.util.list_named_actors())
 
 
 def _allow_many_sockets() -> None:

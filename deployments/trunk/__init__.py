@@ -8,6 +8,8 @@ call for each stream, a busy one sends a message for many tokens, and no trunk i
 
 A Serve call has no way back, so the caller reports what it has read, or that it has left,
 straight to the replica's actor. That also reaches a replica that is draining.
+
+When a replica is lost, a request of which nothing was read goes to another. The rest fail.
 """
 
 from deployments.trunk.receiving import Link

@@ -3,23 +3,37 @@
 import asyncio
 import logging
 from collections import deque
+from collections.abc import AsyncIterator
 from contextvars import Context
 from functools import lru_cache
 from itertools import count
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
 import ray
 from ray.serve.handle import DeploymentHandle
 
 from deployments.trunk.sending import report
-from deployments.trunk.wire import WINDOW_BYTES, Ticket, decode, encode
+from deployments.trunk.wire import (
+    BEAT_SECONDS,
+    MISSED_BEATS,
+    WINDOW_BYTES,
+    Batch,
+    Ticket,
+    decode,
+    may_repeat,
+    waits_to_be_heard,
+)
 from serve_app.events import Ending, Failed
 from serve_app.requests import Caller
 from serve_app.service import Stream
 
 # Long enough for a replica to be replaced.
 ROUTING_SECONDS = 60
+ROUTING_BEATS = int(ROUTING_SECONDS / BEAT_SECONDS)
+# Few, since it may be the request that kills its replicas.
+RETRIES = 2
+_LOST = b""
 
 logger = logging.getLogger(__name__)
 
@@ -32,11 +46,41 @@ class _Inflow:
         self.waiter: asyncio.Future[None] | None = None
         self.ticket: Ticket | None = None
         self.read: int | None = 0
+        self.unanswered = False
+
+    def rides_on(self, carrier: int) -> bool:
+        return self.ticket is not None and self.ticket.carrier == carrier
 
     def put(self, data: bytes) -> None:
         self.unread.append(data)
         if self.waiter and not self.waiter.done():
             self.waiter.set_result(None)
+
+
+class _Silence:
+    """A timeout in beats. A stall of our own loop counts as one, and so blames no replica."""
+
+    def __init__(self, limit: int) -> None:
+        self.beats = 0
+        self._limit = limit
+        self._timeout = asyncio.timeout(None)
+        self._loop = asyncio.get_running_loop()
+
+    async def __aenter__(self) -> Self:
+        await self._timeout.__aenter__()
+        self._timer = self._loop.call_later(BEAT_SECONDS, self._beat)
+        return self
+
+    async def __aexit__(self, *raised: Any) -> None:
+        self._timer.cancel()
+        await self._timeout.__aexit__(*raised)
+
+    def _beat(self) -> None:
+        self.beats += 1
+        if self.beats < self._limit:
+            self._timer = self._loop.call_later(BEAT_SECONDS, self._beat)
+        else:
+            self._timeout.reschedule(0)
 
 
 class Link:
@@ -53,61 +97,98 @@ class Link:
         self._id = uuid4().hex
         self._numbers = count()
         self._inflows: dict[int, _Inflow] = {}
-        self._calls: dict[int, asyncio.Task[None]] = {}
+        self._calls: dict[int, tuple[asyncio.Task[None], _Inflow]] = {}
+
+    @property
+    def open_streams(self) -> int:
+        return len(self._inflows)
 
     async def __call__(self, request: object, caller: Caller) -> Stream:
-        loop, number, inflow = asyncio.get_running_loop(), next(self._numbers), _Inflow()
+        loop = asyncio.get_running_loop()
+        deadline, losses = loop.time() + ROUTING_SECONDS, 0
+        while True:
+            number, inflow = self._start(request, caller)
+            unread, read, ended = inflow.unread, 0, False
+            reported = -WINDOW_BYTES if waits_to_be_heard(request) else 0
+            try:
+                while not ended:
+                    if not unread:
+                        inflow.waiter = loop.create_future()
+                        await inflow.waiter
+                    if not (data := unread.popleft()):
+                        break
+                    event = decode(data)
+                    ended = isinstance(event, Ending)
+                    if (read := read + len(data)) - reported > WINDOW_BYTES // 2:
+                        inflow.read = reported = read
+                        self._report(number, inflow)
+                    yield event
+            finally:
+                del self._inflows[number]
+                if not ended:
+                    inflow.read = None
+                    self._report(number, inflow)
+            if ended:
+                return
+            if not inflow.unanswered:
+                deadline, losses = loop.time() + ROUTING_SECONDS, losses + 1
+            if read or not may_repeat(request) or losses > RETRIES or loop.time() > deadline:
+                yield Failed("unavailable", f"the {self._name} service went away", retryable=True)
+                return
+
+    def _start(self, request: object, caller: Caller) -> tuple[int, _Inflow]:
+        number, inflow = next(self._numbers), _Inflow()
         self._inflows[number] = inflow
         # In the caller's context, Serve would cancel the call and its riders with the caller.
-        call = self._call(number, inflow, request, caller)
-        self._calls[number] = loop.create_task(call, context=Context())
-        unread, read, reported, ended = inflow.unread, 0, 0, False
-        try:
-            while not ended:
-                if not unread:
-                    inflow.waiter = loop.create_future()
-                    await inflow.waiter
-                data = unread.popleft()
-                event = decode(data)
-                ended = isinstance(event, Ending)
-                if (read := read + len(data)) - reported > WINDOW_BYTES // 2:
-                    inflow.read = reported = read
-                    self._report(number, inflow)
-                yield event
-        finally:
-            del self._inflows[number]
-            if not ended:
-                inflow.read = None
-                self._report(number, inflow)
+        task = asyncio.create_task(self._call(number, inflow, request, caller), context=Context())
+        self._calls[number] = task, inflow
+        return number, inflow
 
     async def _call(self, number: int, inflow: _Inflow, request: object, caller: Caller) -> None:
-        inflows, messages = self._inflows, None
+        messages, finished = None, False
         try:
             messages = self._handle.remote(self._id, number, request, caller)
-            async with asyncio.timeout(ROUTING_SECONDS):
+            # Serve may have picked a replica that it does not yet know to be lost.
+            async with _Silence(MISSED_BEATS if may_repeat(request) else ROUTING_BEATS):
                 inflow.ticket = ticket = await anext(messages)
             if inflow.read != 0:
                 self._report(number, inflow)
-            async for batch in messages:
+            if ticket.carrier == number:
+                await self._unload(messages)
+                finished = True
+            elif ticket.carrier in self._calls:
+                async for _ in messages:
+                    pass
+                finished = True
+                if ticket.carrier in self._calls:
+                    return  # the ending is on its way, or the carrier will tell of its loss
+        except Exception as error:
+            logger.warning("%s failed request %s: %r", self._name, caller.request_id, error)
+            inflow.unanswered = isinstance(error, TimeoutError) and not inflow.ticket
+        finally:
+            del self._calls[number]
+            if messages is not None and not finished:
+                messages.cancel()
+        self._break_off(number)
+        if not finished:
+            for task, rider in self._calls.values():
+                if rider.rides_on(number):
+                    task.cancel()
+
+    async def _unload(self, batches: AsyncIterator[Batch]) -> None:
+        inflows = self._inflows
+        async with _Silence(MISSED_BEATS) as silence:
+            async for batch in batches:
+                silence.beats = 0
                 for stream, data in batch:
                     if reader := inflows.get(stream):
                         reader.put(data)
-            if ticket.carrier != number and ticket.carrier in self._calls:
-                return  # the ending is on its way, or the carrier will tell of its loss
-        except Exception as error:
-            logger.warning("%s failed request %s: %r", self._name, caller.request_id, error)
-            if messages is not None:
-                messages.cancel()
-        finally:
-            del self._calls[number]
-        self._break_off(number)
 
     def _break_off(self, number: int) -> None:
-        """Ends a call's streams with an error. One that already holds an ending never reads it."""
-        failed = Failed("unavailable", f"the {self._name} service went away", retryable=True)
+        """Tells a call's streams that no more will come. One that holds an ending stops there."""
         for stream, inflow in self._inflows.items():
-            if stream == number or (inflow.ticket and inflow.ticket.carrier == number):
-                inflow.put(encode(failed))
+            if stream == number or inflow.rides_on(number):
+                inflow.put(_LOST)
 
     def _report(self, number: int, inflow: _Inflow) -> None:
         """Without a ticket there is no address yet, and `_call` reports when it comes."""

@@ -5,7 +5,14 @@ from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from deployments.trunk.wire import MAX_BATCH_BYTES, WINDOW_BYTES, Batch, Ticket, encode
+from deployments.trunk.wire import (
+    BEAT_SECONDS,
+    MAX_BATCH_BYTES,
+    WINDOW_BYTES,
+    Batch,
+    Ticket,
+    encode,
+)
 from serve_app.events import Failed
 from serve_app.service import Stream
 
@@ -14,8 +21,9 @@ _trunks: dict[str, "_Trunk"] = {}
 
 
 class _Outflow:
-    def __init__(self, trunk: "_Trunk", number: int, events: Stream) -> None:
+    def __init__(self, trunk: "_Trunk", number: int, events: Stream, window: int) -> None:
         self._sent = self._read = 0
+        self._window = window
         self._room = asyncio.Event()
         self.task = asyncio.create_task(self._pump(trunk, number, events))
 
@@ -30,7 +38,7 @@ class _Outflow:
                     return
                 trunk.put(number, data)
                 self._sent += len(data)
-                while self._sent - self._read > WINDOW_BYTES:
+                while self._sent - self._read > self._window:
                     self._room.clear()
                     await self._room.wait()
 
@@ -39,6 +47,7 @@ class _Outflow:
             self.task.cancel()
         else:
             self._read = max(self._read, read)
+            self._window = WINDOW_BYTES
             self._room.set()
 
 
@@ -49,14 +58,16 @@ class _Trunk:
         self.outflows: dict[int, _Outflow] = {}
         self._pending: deque[tuple[int, bytes]] = deque()
         self._changed = asyncio.Event()
+        self._beat_due = False
+        self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
 
-    def start(self, number: int, events: Stream) -> asyncio.Task[None]:
+    def start(self, number: int, events: Stream, window: int) -> asyncio.Task[None]:
         def forget(_: object) -> None:
             del self.outflows[number]
             if not self.outflows:
                 self._changed.set()
 
-        outflow = self.outflows[number] = _Outflow(self, number, events)
+        outflow = self.outflows[number] = _Outflow(self, number, events, window)
         outflow.task.add_done_callback(forget)
         return outflow.task
 
@@ -65,11 +76,14 @@ class _Trunk:
             self._changed.set()
         self._pending.append((number, data))
 
-    async def next_batch(self) -> Batch:
-        """What has gathered, with no wait for more. Empty once every stream has ended."""
-        while self.outflows and not self._pending:
+    async def next_batch(self) -> Batch | None:
+        """What has gathered, with no wait for more. None once every stream has ended."""
+        while self.outflows and not (self._pending or self._beat_due):
             self._changed.clear()
             await self._changed.wait()
+        if not (self.outflows or self._pending):
+            return None
+        self._beat_due = False
         batch: Batch = []
         size = 0
         while self._pending and size < MAX_BATCH_BYTES:
@@ -77,21 +91,31 @@ class _Trunk:
             size += len(entry[1])
         return batch
 
+    def close(self) -> None:
+        self._timer.cancel()
+        for outflow in self.outflows.values():
+            outflow.task.cancel()
+
+    def _beat(self) -> None:
+        self._beat_due = True
+        self._changed.set()
+        self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
+
 
 class Sender:
     def __init__(self, actor: str) -> None:
         self._actor = actor
 
     async def carry(
-        self, link: str, number: int, events: Stream
+        self, link: str, number: int, events: Stream, wait_to_be_heard: bool = False
     ) -> AsyncGenerator[Ticket | Batch, None]:
         """The messages of one Serve call."""
         trunk = _trunks.get(link) or _trunks.setdefault(link, _Trunk(carrier=number))
-        task = trunk.start(number, events)
+        task = trunk.start(number, events, 0 if wait_to_be_heard else WINDOW_BYTES)
         try:
             yield Ticket(self._actor, trunk.carrier)
             if trunk.carrier == number:
-                while batch := await trunk.next_batch():
+                while (batch := await trunk.next_batch()) is not None:
                     yield batch
             else:
                 await asyncio.wait([task])
@@ -99,8 +123,7 @@ class Sender:
             task.cancel()
             if trunk.carrier == number:
                 del _trunks[link]
-                for outflow in trunk.outflows.values():
-                    outflow.task.cancel()
+                trunk.close()
 
 
 def report(actor: object, link: str, number: int, read: int | None) -> None:

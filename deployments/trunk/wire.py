@@ -5,10 +5,15 @@ from typing import NamedTuple
 import msgspec
 
 from serve_app.events import Event
+from serve_app.requests import AgentRequest, DeleteRequest
 
 # A stream may run this far ahead of its reader. An ordinary answer fits, and needs no report.
 WINDOW_BYTES = 128 * 1024
 MAX_BATCH_BYTES = 1024 * 1024
+# A node that vanishes closes no connection. So a trunk with nothing to say sends empty batches,
+# and one that misses this many beats in a row counts as lost.
+BEAT_SECONDS = 1.0
+MISSED_BEATS = 10
 
 Batch = list[tuple[int, bytes]]
 
@@ -21,3 +26,13 @@ class Ticket(NamedTuple):
 
     actor: str
     carrier: int
+
+
+def may_repeat(request: object) -> bool:
+    """A second delete would say `not-found`, or remove what was stored in between."""
+    return not isinstance(request, DeleteRequest)
+
+
+def waits_to_be_heard(request: object) -> bool:
+    """An agent pauses until its first event is read, so that no run is repeated after a tool."""
+    return isinstance(request, AgentRequest)

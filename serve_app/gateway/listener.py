@@ -4,8 +4,10 @@ import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
 
+import psutil
 import uvicorn
 from starlette.types import ASGIApp
 
@@ -13,30 +15,88 @@ from serve_app.errors import SetupError
 from serve_app.limits import MAX_REQUEST_BYTES
 
 BACKLOG = 4096
+# For a connection that has just been made to send its request.
+LAST_CALL_SECONDS = 2.0
+_POLL_SECONDS = 0.1
 
 
-def bind(host: str, port: int) -> socket.socket:
-    """Sets SO_REUSEADDR, so a restarted gateway need not wait out its old connections."""
+def bind(host: str, port: int, shared: bool = False) -> socket.socket:
+    """Sets SO_REUSEADDR, so a restarted gateway need not wait out its old connections.
+
+    The kernel deals a port's connections among all who bind it as `shared`.
+    """
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+        return socket.create_server((host, port), family=family, backlog=BACKLOG, reuse_port=shared)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
         raise SetupError(f"cannot listen on {host}:{port}: {cause}") from None
 
 
-class _Server(uvicorn.Server):
+def listeners_on(port: int) -> int:
+    """How many sockets of this machine listen there; 0 if the system will not say."""
+    try:
+        sockets = psutil.net_connections("tcp")
+    except psutil.AccessDenied:
+        return 0
+    return sum(s.status == psutil.CONN_LISTEN and s.laddr[1:] == (port,) for s in sockets)
+
+
+class Listener(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the process is not ours
+
+    async def drain(self, seconds: float) -> None:
+        """Takes no more connections, and closes each as soon as it has no call open."""
+        await self._stop_accepting()
+        connections = self.server_state.connections
+        for connection in list(connections):
+            connection.retire(within=0)
+        await asyncio.sleep(LAST_CALL_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while connections:
+                    for connection in list(filter(_may_shut_down, connections)):
+                        connection.shutdown()
+                    await asyncio.sleep(_POLL_SECONDS)
+
+    async def _stop_accepting(self) -> None:
+        """Closing a socket resets the connections in its queue, so those are taken first."""
+        queued = []
+        for server in self.servers:
+            for listening in server.sockets:
+                with socket.socket(fileno=os.dup(listening.fileno())) as last:
+                    server.close()
+                    last.setblocking(False)
+                    with suppress(OSError):
+                        while True:
+                            queued.append(last.accept()[0])
+        for accepted in queued:
+            with suppress(OSError):
+                await asyncio.get_running_loop().connect_accepted_socket(self._protocol, accepted)
+
+    def _protocol(self) -> asyncio.Protocol:
+        make: Any = self.config.http_protocol_class
+        protocol: asyncio.Protocol = make(self.config, self.server_state, self.lifespan.state)
+        return protocol
+
+
+def _may_shut_down(connection: object) -> bool:
+    """uvicorn lets an HTTP response finish, but would close a WebSocket in mid-call.
+
+    A socket's handler may put `is_idle` in its scope. Without that, its client closes it.
+    """
+    scope = getattr(connection, "scope", None) or {}
+    return scope.get("type") != "websocket" or bool(scope.get("is_idle", bool)())
 
 
 @asynccontextmanager
 async def listening(
     app: ASGIApp, bound: socket.socket, keep_alive: float, grace: int
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Listener]:
     """Serves until the block ends, then gives open streams `grace` seconds to finish."""
-    server = _Server(
+    server = Listener(
         uvicorn.Config(
             app,
             lifespan="off",
@@ -57,7 +117,7 @@ async def listening(
     )
     serving = asyncio.create_task(server.serve([bound]))
     try:
-        yield
+        yield server
     finally:
         server.should_exit = True
         await serving

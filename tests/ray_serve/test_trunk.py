@@ -1,21 +1,24 @@
 """Both ends of the trunk, with Ray's part played by plain calls in a seeded order."""
 
 import asyncio
+import time
 from contextlib import aclosing
-from itertools import count
+from itertools import count, permutations
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from deployments.trunk import Link, Sender, receiving, sending
-from deployments.trunk.wire import WINDOW_BYTES
-from serve_app.events import Done, Result, Text
-from serve_app.requests import Caller
+from deployments.trunk.wire import WINDOW_BYTES, waits_to_be_heard
+from serve_app.events import Done, Failed, Result, Text
+from serve_app.requests import AgentRequest, Caller, DeleteRequest
 from tests.support.wire import all_of, until
 
+GONE = Failed("unavailable", "the echo service went away", retryable=True)
 ACTOR = SimpleNamespace(__ray_call__=SimpleNamespace(remote=lambda f, *args: f(None, *args)))
 
 
@@ -23,7 +26,7 @@ class Handle:
     deployment_name = "echo"
 
     def __init__(self, service, random=None):
-        self.service, self.random, self.sender, self.calls = service, random, Sender("a"), 0
+        self.service, self.random, self.sender, self.calls = service, random, Sender("a"), set()
 
     def options(self, **_):
         return self
@@ -32,13 +35,51 @@ class Handle:
         for _ in range(self.random.randrange(6) if self.random else 0):
             await asyncio.sleep(0)
 
-    async def remote(self, link, number, request, caller):
-        self.calls += 1
+    def remote(self, *arguments):
+        return Call(self, self.messages(*arguments))
+
+    async def messages(self, link, number, request, caller):
         await self.dawdle()
-        async for message in self.sender.carry(link, number, self.service(request)):
-            await self.dawdle()
-            yield message
-        self.calls -= 1
+        carried = self.sender.carry(link, number, self.service(request), waits_to_be_heard(request))
+        async with aclosing(carried):
+            async for message in carried:
+                await self.dawdle()
+                yield message
+
+
+class Call:
+    """Runs ahead of its reader, as a Serve call does."""
+
+    def __init__(self, handle, messages):
+        self.queue, self.cut_off = asyncio.Queue(), False
+        self.task = asyncio.create_task(self.run(messages))
+        self.cancel = self.task.cancel
+        handle.calls.add(self)
+        self.task.add_done_callback(lambda _: handle.calls.remove(self))
+
+    async def run(self, messages):
+        async with aclosing(messages):
+            async for message in messages:
+                if not self.cut_off:
+                    self.queue.put_nowait(message)
+        if not self.cut_off:
+            self.queue.put_nowait(StopAsyncIteration())
+
+    def die(self):
+        self.cancel()
+        self.queue.put_nowait(ConnectionError())
+
+    def vanish(self):
+        self.cut_off = True
+        self.cancel()
+
+    def __aiter__(self):
+        return self
+
+    async def __anext__(self):
+        if isinstance(message := await self.queue.get(), Exception):
+            raise message
+        return message
 
 
 def run(scenario):
@@ -102,4 +143,91 @@ def test_an_event_that_cannot_be_sent_fails_its_own_stream_alone():
         assert [event.code for event in bad] == ["internal"]
         assert good == [Result(10**30), Done()]
 
+    run(scenario())
+
+
+@pytest.fixture
+def quick_beats(monkeypatch):
+    for end in (sending, receiving):
+        monkeypatch.setattr(end, "BEAT_SECONDS", 0.01)
+
+
+@pytest.mark.parametrize("lose", [Call.die, Call.vanish])
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_lost_replica_has_only_its_silent_requests_repeated(quick_beats, lose, order):
+    requests = ["spoke", "silent", DeleteRequest(collection="a", document_id=None)]
+    runs, lost = [], asyncio.Event()
+
+    async def service(request):
+        runs.append(request)
+        if request == "spoke":
+            yield Text("First")
+        if not lost.is_set():
+            await asyncio.Future()
+        yield Done()
+
+    async def scenario():
+        link = Link(handle := Handle(service))
+        reading = {n: asyncio.create_task(all_of(link(requests[n], Caller()))) for n in order}
+        await until(lambda: len(runs) == 3)
+        await asyncio.sleep(0.02)
+        lost.set()
+        for call in handle.calls:
+            lose(call)
+        spoke, silent, delete = [await reading[n] for n in range(3)]
+        assert (spoke, silent, delete) == ([Text("First"), GONE], [Done()], [GONE])
+        assert runs[3:] == ["silent"]
+        await until(lambda: not (link._calls or link.open_streams))
+
+    run(scenario())
+
+
+def test_a_quiet_stream_is_not_taken_for_a_lost_one(quick_beats):
+    async def service(_):
+        yield Text("First")
+        time.sleep(0.2)
+        await asyncio.sleep(0.3)
+        yield Done()
+
+    async def scenario():
+        assert await all_of(Link(Handle(service))(None, Caller())) == [Text("First"), Done()]
+
+    run(scenario())
+
+
+def test_a_request_that_kills_its_replicas_is_given_up():
+    runs = count()
+
+    async def service(_):
+        next(runs)
+        for call in handle.calls:
+            call.die()
+        await asyncio.Future()
+        yield
+
+    async def scenario():
+        assert await all_of(Link(handle)(None, Caller())) == [GONE]
+        assert next(runs) == 1 + receiving.RETRIES
+
+    handle = Handle(service)
+    run(scenario())
+
+
+def test_an_agent_does_not_act_until_its_first_event_is_read():
+    acted = count()
+
+    async def service(_):
+        if not next(attempts):
+            for call in handle.calls:
+                call.cut_off = True
+                asyncio.get_running_loop().call_later(0.05, call.die)
+        yield Text("First")
+        next(acted)
+        yield Done()
+
+    async def scenario():
+        events = await all_of(Link(handle)(AgentRequest(question="Pay"), Caller()))
+        assert (events, next(acted)) == ([Text("First"), Done()], 1)
+
+    handle, attempts = Handle(service), count()
     run(scenario())
