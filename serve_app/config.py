@@ -15,7 +15,7 @@ from serve_app.agent.settings import AgentConfig
 from serve_app.errors import HeadwaterError, SetupError, describe
 from serve_app.knowledge.settings import EmbeddingConfig
 from serve_app.scaling import ScalingConfig
-from serve_app.settings import ModelId, Seconds, Settings
+from serve_app.settings import ImportPath, ModelSettings, Seconds, Settings, absolute
 from serve_app.trustgraph.bus.settings import PulsarConfig
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -24,16 +24,8 @@ VLLM_ENGINE = "vllm-engine"
 SERVICES = ("llm", "prompt", "library", "document-rag", "graph-rag", "agent")
 
 
-def _absolute(location: str) -> str:
-    """Replicas have a working directory of their own."""
-    return location if "://" in location else str(Path(location).expanduser().absolute())
-
-
-def _import_path(path: str) -> str:
-    place, _, function = path.rpartition(":")
-    if not (place and function.isidentifier()):
-        raise ValueError(f"{path!r} is not FILE.py:FUNCTION or MODULE:FUNCTION")
-    return f"{_absolute(place)}:{function}" if place.endswith(".py") else path
+def _url_or_absolute(location: str) -> str:
+    return location if "://" in location else absolute(location)
 
 
 class EngineLayout(Settings, extra="ignore", strict=True):
@@ -52,8 +44,7 @@ class EngineLayout(Settings, extra="ignore", strict=True):
         return list(range(first_free, first_free + count))
 
 
-class ModelConfig(Settings):
-    id: ModelId
+class ModelConfig(ModelSettings):
     base_url: str | None = None
     api_key_variable: str | None = None
     context_window: int | None = Field(None, ge=256)
@@ -62,7 +53,7 @@ class ModelConfig(Settings):
     streaming: bool = True
     options: dict[str, JsonValue] = {}
     extra_body: dict[str, JsonValue] = {}
-    generator: Annotated[str, AfterValidator(_import_path)] | None = None
+    generator: ImportPath | None = None
     retries: int = Field(2, ge=0, le=10)
     max_retry_wait: Seconds = 10
     fallback: list[str] = []
@@ -72,14 +63,6 @@ class ModelConfig(Settings):
         if self.provider == VLLM_ENGINE:
             EngineLayout.model_validate(self.options)
         return self
-
-    @property
-    def provider(self) -> str:
-        return self.id.partition(":")[0]
-
-    @property
-    def name(self) -> str:
-        return self.id.partition(":")[2]
 
     @property
     def window(self) -> int:
@@ -93,7 +76,7 @@ class Config(Settings):
     allowed_hosts: list[str] = []
     allowed_origins: list[Annotated[str, Field(pattern=r"^[\w+.-]+://[^/*\s]+/?$")]] = []
     keep_alive: Seconds = 15
-    data: Annotated[str, Field(min_length=1), AfterValidator(_absolute)] = Field(
+    data: Annotated[str, Field(min_length=1), AfterValidator(_url_or_absolute)] = Field(
         default_factory=lambda: platformdirs.user_data_dir("headwater")
     )
     model: str = DEFAULT_MODEL

@@ -1,27 +1,14 @@
 """The `agent` section of the config."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, model_validator
 
-from serve_app.settings import Seconds, Settings
+from serve_app.settings import ImportPath, Seconds, Settings, absolute
 
 StepFormat = Literal["markers", "native", "schema"]
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-
-
-def _absolute(path: str) -> str:
-    """Replicas have a working directory of their own."""
-    return str(Path(path).expanduser().absolute())
-
-
-def _importable(target: str) -> str:
-    module, _, name = target.rpartition(":")
-    if not (module and name):
-        raise ValueError(f"{target!r} is not MODULE:NAME or FILE.py:NAME")
-    return f"{_absolute(module)}:{name}" if module.endswith(".py") else target
 
 
 class Argument(Settings):
@@ -93,7 +80,7 @@ class PythonTool(ToolSettings):
 
     type: Literal["python"]
     name: ToolName
-    function: Annotated[str, AfterValidator(_importable)]
+    function: ImportPath
     options: dict[str, JsonValue] | None = None
     arguments: list[Argument] | None = None
 
@@ -106,7 +93,7 @@ class McpServerConfig(Settings):
     url: str | None = Field(None, pattern=r"^https?://")
     token_variable: str | None = None
     command: list[str] | None = Field(None, min_length=1)
-    cwd: Annotated[str, AfterValidator(_absolute)] = Field(default_factory=lambda: _absolute("."))
+    cwd: Annotated[str, AfterValidator(absolute)] = Field(default_factory=lambda: absolute("."))
     env: dict[str, str] = {}
     pass_variables: list[str] = []
 

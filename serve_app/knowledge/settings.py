@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from serve_app.settings import ModelId, Seconds, Settings
+from serve_app.settings import ModelId, ModelSettings, Seconds
 
 DEFAULT_EMBEDDING_MODEL = "local:Xenova/all-MiniLM-L6-v2"
 
@@ -16,7 +16,7 @@ _OWN_SETTINGS = {
 }
 
 
-class EmbeddingConfig(Settings):
+class EmbeddingConfig(ModelSettings):
     """What is None is taken from the model's own files, or has a default that suits the model."""
 
     id: ModelId = DEFAULT_EMBEDDING_MODEL
@@ -29,14 +29,6 @@ class EmbeddingConfig(Settings):
     batch_size: int = Field(32, ge=1, le=2048)
     timeout: Seconds = 120
     retries: int = Field(5, ge=0, le=20)
-
-    @property
-    def provider(self) -> str:
-        return self.id.partition(":")[0]
-
-    @property
-    def name(self) -> str:
-        return self.id.partition(":")[2]
 
     @property
     def identity(self) -> str:
