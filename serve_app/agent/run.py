@@ -103,7 +103,8 @@ async def run(
 
     finish = "stop" if done.finish_reason == "tool_calls" else done.finish_reason
     if stopped_because:
-        finish = "step_limit"
+        if not broken_off:  # the note tells of the stop, but only this tells of a cut
+            finish = "step_limit"
         note = f"(The agent stopped early because {stopped_because}. The answer may be incomplete.)"
         found = "" if reader.answer_began else _stand_in(reader, steps)
         yield Text("".join(text.text for text in gap) + found + note)
