@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 
 from deployments import bucket
 from deployments.autoscaling import OPEN_STREAMS
+from deployments.census import ServeCensus
 from deployments.priority import Background
 from deployments.trunk import Link, Sender
 from deployments.trunk.wire import waits_to_be_heard
@@ -21,6 +22,7 @@ from serve_app.errors import describe
 from serve_app.events import Failed
 from serve_app.gateway.app import Gateway
 from serve_app.gateway.listener import bind, listeners_on, listening
+from serve_app.observability import logs
 from serve_app.requests import Caller
 from serve_app.service import Stream
 from serve_app.wiring import BLUEPRINTS, open_one
@@ -36,6 +38,7 @@ MAX_OPEN_FILES = 65536
 
 class _Replica:
     def _connect(self, handles: Handles) -> dict[str, Link]:
+        logs.install()
         self._handles = handles
         self._resources = AsyncExitStack()
         _allow_many_sockets()
@@ -107,7 +110,7 @@ class GatewayReplica(_Replica):
         bucket.complete_aws_variables(config.data)
         self._port, self._leaving = config.port, False
         self._links = self._connect(handles)
-        self._gateway = Gateway(config, self._links, self.down)
+        self._gateway = Gateway(config, self._links, self.down, ServeCensus())
         self._resources.push_async_callback(self._gateway.aclose)
         if not await asyncio.to_thread(_has_siblings):
             bind(config.host, config.port).close()  # the port is never shared with a stranger

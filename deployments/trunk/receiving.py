@@ -25,6 +25,7 @@ from deployments.trunk.wire import (
     waits_to_be_heard,
 )
 from serve_app.events import Ending, Failed
+from serve_app.observability.metrics import LOST
 from serve_app.requests import Caller
 from serve_app.service import Stream
 
@@ -133,6 +134,7 @@ class Link:
             if not inflow.unanswered:
                 deadline, losses = loop.time() + ROUTING_SECONDS, losses + 1
             if read or not may_repeat(request) or losses > RETRIES or loop.time() > deadline:
+                LOST[self._name] += 1
                 yield Failed("unavailable", f"the {self._name} service went away", retryable=True)
                 return
 
