@@ -2,14 +2,10 @@
 
 import asyncio
 import inspect
-import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import Executor
 from contextlib import aclosing
 from functools import partial
-from hashlib import sha256
-from importlib import import_module, util
-from types import ModuleType
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -19,35 +15,17 @@ from serve_app.agent.tools.tool import Tool, ToolContext, ToolError, as_text, pa
 from serve_app.errors import SetupError, describe
 from serve_app.events import Text
 from serve_app.service import Stream
-
-_END = object()
+from serve_app.user_code import in_thread, loading
 
 
 def load(settings: PythonTool, threads: Executor) -> Tool:
     """Blocks, since it imports the user's module."""
     try:
-        module, _, name = settings.function.rpartition(":")
-        function = getattr(_import(module), name)
-        if settings.options is not None:
-            function = function(**settings.options)
-        return _tool(settings, function, threads)
-    except Exception as error:
-        cause = " ".join(f"{type(error).__name__}: {error}".split())
-        raise SetupError(
-            f"tool {settings.name}: cannot load {settings.function}: {cause}"
-        ) from error
-
-
-def _import(module: str) -> ModuleType:
-    if not module.endswith(".py"):
-        return import_module(module)
-    name = f"headwater_tools_{sha256(module.encode()).hexdigest()[:16]}"
-    if name not in sys.modules:
-        spec = util.spec_from_file_location(name, module)
-        assert spec and spec.loader
-        sys.modules[name] = util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
+        with loading(settings.function) as named:
+            function = named if settings.options is None else named(**settings.options)
+            return _tool(settings, function, threads)
+    except SetupError as error:
+        raise SetupError(f"tool {settings.name}: {error}") from error
 
 
 def _tool(settings: PythonTool, function: Callable[..., Any], threads: Executor) -> Tool:
@@ -96,7 +74,7 @@ async def _values(call: "partial[Any]", threads: Executor) -> AsyncGenerator[Any
     if inspect.isawaitable(result):
         result = await result
     if isinstance(result, Generator):
-        result = _in_threads(result, threads)
+        result = in_thread(result, threads)
     if not isinstance(result, AsyncGenerator):
         yield result
         return
@@ -104,16 +82,3 @@ async def _values(call: "partial[Any]", threads: Executor) -> AsyncGenerator[Any
         async for value in result:
             yield value
             await asyncio.sleep(0)  # one that never waits could not be timed out
-
-
-async def _in_threads(
-    values: Generator[Any, Any, Any], threads: Executor
-) -> AsyncGenerator[Any, None]:
-    step = threads.submit(next, values, _END)
-    try:
-        while (value := await asyncio.wrap_future(step)) is not _END:
-            yield value
-            step = threads.submit(next, values, _END)
-    finally:
-        # A generator cannot be closed while it runs.
-        step.add_done_callback(lambda _: threads.submit(values.close))
