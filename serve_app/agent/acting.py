@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from collections import defaultdict
 from contextlib import aclosing
 
 from serve_app.agent.arguments import read_arguments
@@ -27,6 +28,7 @@ from serve_app.knowledge.context import estimate_tokens
 from serve_app.service import Stream
 
 MAX_CALLS_IN_A_STEP = 16
+MAX_TRIES_OF_A_CALL = 2
 MAX_ERROR_CHARACTERS = 600
 
 logger = logging.getLogger(__name__)
@@ -122,21 +124,26 @@ class Actor:
     def __init__(self, context: ToolContext, seconds: float, usage: Usage) -> None:
         self.bibliography = Bibliography()
         self._context, self._seconds, self._usage = context, seconds, usage
-        self._made: set[object] = set()
+        self._tries: defaultdict[object, list[Exchange]] = defaultdict(list)
 
     def prepare(self, calls: list[ToolCall], tools: dict[str, Tool]) -> list[Attempt]:
-        """Nothing, if every one of the calls was made before."""
+        """Nothing, if every one of the calls is a repeat."""
         attempts = [Attempt(call, tools) for call in calls]
-        if all(attempt.signature in self._made for attempt in attempts):
+        if all(map(self._is_repeat, attempts)):
             return []
         for position, attempt in enumerate(attempts):
-            if attempt.signature in self._made:
+            if self._is_repeat(attempt):
                 attempt.refusal = "this call was made already"
             elif position >= MAX_CALLS_IN_A_STEP:
                 attempt.refusal = f"one step can make at most {MAX_CALLS_IN_A_STEP} calls"
             else:
-                self._made.add(attempt.signature)
+                self._tries[attempt.signature].append(attempt.exchange)
         return attempts
+
+    def _is_repeat(self, attempt: Attempt) -> bool:
+        """A call that failed may be tried again, since the cause may have passed."""
+        tries = self._tries[attempt.signature]
+        return len(tries) >= MAX_TRIES_OF_A_CALL or not all(each.failed for each in tries)
 
     async def act(self, attempts: list[Attempt], tokens_each: int) -> Stream:
         tasks = [

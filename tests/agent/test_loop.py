@@ -64,6 +64,8 @@ async def test_reasoning_becomes_a_thought(agent_with):
     [
         (act("subtract"), "Error: there is no tool 'subtract'; the tools are: add, fail, wait"),
         ("Action: add\nArgs: {a: 1}", "Error: the arguments are not a JSON object"),
+        ('<tool_call>{"name": "add", "arguments": {', "Error: the arguments are not a JSON object"),
+        ('Action: {"action": "fail", "action_input": "exit"}', "Half\nError: SystemExit: 2"),
         (act("add", a="two"), "Error: bad arguments: a: 'two' is not of type 'integer'"),
         (act("add"), "Error: bad arguments: 'a' is a required property"),
         (act("fail", how="raise"), "Half\nError: TimeoutError: the gauge is stuck"),
@@ -101,6 +103,23 @@ async def test_an_agent_that_is_stopped_answers_and_says_so(agent_with, provider
     assert events[-1].finish_reason == "step_limit"
     assert "Answer now" in provider.calls[-1].prompt
     assert "Adds two numbers" not in provider.calls[-1].prompt
+
+
+@pytest.mark.parametrize(("tries", "finish"), [(2, "stop"), (3, "step_limit")])
+async def test_a_call_that_failed_gets_one_more_try(agent_with, tries, finish):
+    agent = await agent_with(python_tool("fail"))
+    events = await agent(*[act("fail", how="raise")] * tries, FINAL)
+    assert observations(events) == ["Half\nError: TimeoutError: the gauge is stuck"] * 2
+    assert events[-1].finish_reason == finish
+
+
+@pytest.mark.parametrize("finish", ["length", "content_filter"])
+async def test_a_stopped_agent_shows_that_its_answer_was_cut_too(agent_with, finish):
+    agent = await agent_with(ADD, max_steps=1)
+    events = await agent(act("add", a=1), answer("Final Answer: It i", finish=finish))
+    _, text = story(events)[-1]
+    assert text.startswith("It i\n\n(The agent stopped early because it reached its step limit")
+    assert events[-1].finish_reason == finish
 
 
 async def test_a_model_that_never_answers_leaves_the_last_result(agent_with):

@@ -42,6 +42,8 @@ def read(pieces, reader=None):
 
 
 ADD = [("add", {"a": 1})]
+OBJECT = '{"name": "add", "arguments": {"a": 1}}'
+TAGGED = f"<tool_call>\n{OBJECT}\n</tool_call>"
 REPLIES = [
     ("Thought: Easy.\nFinal Answer: 42", ["Easy."], "42", []),
     ("\n**Thought:** Easy.\r\n\r\n**Final Answer**: **42**", ["Easy."], "**42**", []),
@@ -76,8 +78,39 @@ REPLIES = [
     ('Action: add\nArgs: {"a": 1}\nFinal Answer: 7', [], "", ADD),
     ('Action: add\nArgs: {"a": 1}\nAction: search', [], "", [*ADD, ("search", {})]),
     ('Let me see.\nAction: `add`\nArgs: {"a": 1}', [], "Let me see.\n", ADD),
+    ('1. Thought: Sum.\n2. Action: add\n3. Action Input: {"a": 1}', ["Sum."], "", ADD),
+    ('- **Action:** add\n- **Args:** {"a": 1}\n- Observation: 7', [], "", ADD),
+    ("* Thought: So.\n* *Final Answer: 42*", ["So."], "*42*", []),
+    ("10) Thought: Sum: 5. Final Answer: 5", ["Sum: 5. "], "5", []),
+    ("Sure.\n  - Action: add(a=1)", [], "Sure.\n", ADD),
+    ("Question: Sum?\nThought: Easy.\nFinal Answer: 42", ["Easy."], "42", []),
+    ("**Question:** Sum?\r\n\r\n**Final Answer:** 42", [], "42", []),
+    ("1. Question: Sum?\n2. Action: add(a=1)", [], "", ADD),
+    (TAGGED, [], "", ADD),
+    (f"Question: Sum?\n{TAGGED}", [], "", ADD),
+    (f"{TAGGED}\n{TAGGED}{TAGGED}\nObservation: 7", [], "", ADD * 3),
+    (f"Thought: Sum.\n{TAGGED}", ["Sum."], "", ADD),
+    (f"Let me see. {TAGGED}", [], "Let me see. ", ADD),
+    ("<tool_call>{'name': 'add', 'arguments': {'a': 1}}</tool_call>", [], "", ADD),
+    (f"Final Answer: {TAGGED}", [], TAGGED, []),
+    ('Action: {"action": "add", "action_input": {"a": 1}}', [], "", ADD),
+    (f"Thought: Sum.\nAction:\n```json\n{OBJECT}\n```\nObservation: 7", ["Sum."], "", ADD),
+    (f"Sure.\nAction:\n```\n{OBJECT}\n```", [], "Sure.\n", ADD),
+    (f"- Action: `{OBJECT}`", [], "", ADD),
+    ('Action: {"arguments": "{\\"a\\": 1}", "name": "add"}', [], "", ADD),
+    ('Action: {"tool": "add", "a": 1}', [], "", ADD),
+    ('Action: {"action": "Final Answer", "action_input": "x=5"}', [], "x=5", []),
 ]
 PLAIN = [
+    "1. Mix\n2. Bake\n- Serve\n12",
+    "- Action: add the flour\n- Action: call Ann",
+    "1. Situation: a test\n2. Thought: I will fail\n3. Action: {your plan}",
+    "Questions are welcome.",
+    "Question: Who?\nAnswer: Ann.\n",
+    "Question: Who mends it?\nAction: call Ann",
+    "Question: " + "why " * 1100,
+    f"Write <tool_call> tags, as in `{TAGGED}`.",
+    f"```\n{TAGGED}\n```",
     "On Harter \n\nFell\u2028🌊",
     "  Finally, a thought: none.\n",
     "Final",
@@ -104,11 +137,13 @@ FRAGMENTS = st.sampled_from(
         *["Final Answer:", "\nFinal Answer: ", "\n**Final Answer:**", "Final", "add", "_up"],
         *["<think>", "</think>", "```", "\n```\n", "`", "**", "#", ":", ". ", " ", "\n", "\r\n"],
         *['{"a": 1}', "word", "1", " " * 40, "Final Answer", "\uff1a", "。", "finish"],
+        *["- ", "\n2. ", "* ", "Action:", "Question:", "Question: q\n", "json", "{", "<", ">"],
+        *["<tool_call>", "</tool_call>", OBJECT, TAGGED],
     ]
 )
 
 
-@settings(max_examples=1000)
+@settings(max_examples=1500)
 @given(st.lists(FRAGMENTS, max_size=12).map("".join), st.data())
 def test_marked_steps_do_not_depend_on_the_split(reply, data):
     assert read(data.draw(splits(reply))) == read([reply]) == read(reply)
@@ -120,6 +155,9 @@ def test_marked_steps_do_not_depend_on_the_split(reply, data):
         (["Fi", "rst", " ", "\n", "Act", "ually"], ["", "First", " ", "\n", "", "Actually"]),
         (["Thought: x", " b ", "\n", "c", "\nFinal"], ["x", " b ", "", "\nc", ""]),
         (["Final Answer: a", "\n", "Thought"], ["a", "\n", "Thought"]),
+        (["1", ". ", "Mix", " a", " <", "b"], ["", "", "1. Mix", " a", " ", "<b"]),
+        (["Question", "s"], ["", "Questions"]),
+        (["Question: a", "\n", "B"], ["", "", "Question: a\nB"]),
     ],
 )
 def test_text_waits_only_while_it_could_be_a_marker(pieces, at_once):

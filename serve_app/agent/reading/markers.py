@@ -1,25 +1,14 @@
 """Reads `Thought:`, `Action:`, `Args:` and `Final Answer:` out of text as it streams."""
 
 import re
-from contextlib import suppress
 
-from serve_app.agent.arguments import read_arguments
+from serve_app.agent.reading.calls import ANSWERING, answer_in, read_call
 from serve_app.agent.reading.patterns import Part, endings
 from serve_app.agent.reading.reader import Reader
-from serve_app.agent.tools.tool import ToolError
 from serve_app.events import ToolCall
 
-_CALL = re.compile(
-    r"""[\s*`"'\[]*(?P<name>[^\n*`"'\[\](){:,\uff1a]*?)[ \t\r*`"'\]]*
-    (?:[\s*_#`:,]{0,40}\b(?:args|arguments|parameters|(?:action[ _])?input)
-       [ \d*_]{0,6}[:\uff1a][*_]*
-    |(?=[\n({\[:,])|\Z)
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
 _NO_TOOL = re.compile(r"((no|none|n/a)([ .].*)?)?", re.IGNORECASE)
-_ANSWERING = re.compile(r"final[ _]answer|finish", re.IGNORECASE)
-_MAX_HEADING = 200
+_COULD_LEAD_TO_MARKER = frozenset("\n<`")  # a backtick quotes the tag that follows it
 
 
 class MarkerReader(Reader):
@@ -39,7 +28,9 @@ class MarkerReader(Reader):
         self._free = self._mid_line = False
 
     def passes(self, text: str) -> bool:
-        return not self._thinking and (self._free or (self._mid_line and "\n" not in text))
+        if self._thinking:
+            return False
+        return self._free or (self._mid_line and _COULD_LEAD_TO_MARKER.isdisjoint(text))
 
     def _read(self, text: str, last: bool) -> None:
         patterns = endings(self._tools, False) if last else self._partial
@@ -63,7 +54,7 @@ class MarkerReader(Reader):
         flowing = not (self._held or self._trimming) and self.answer_began
         self._free = flowing and self._part is Part.ANSWER
         unmarked = self._part is Part.UNMARKED or self._part is Part.UNMARKED_CODE
-        self._mid_line = flowing and unmarked and not text.endswith("\n")
+        self._mid_line = flowing and unmarked and not text.endswith(("\n", "`"))
 
     def _give(self, text: str) -> None:
         if self._trimming:
@@ -92,15 +83,16 @@ class MarkerReader(Reader):
         self._end_call()
         self._trimming, self._lead = True, ""
         self._fenced |= "fence" in found
-        if "action" in found:
+        if "action" in found or "call_tag" in found:
             self._part = Part.CALL
-            self._call = [marker["tool"]] if "tool" in found else []
+            self._call = [marker["call"]] if "call" in found else []
             self._trimming = not self._call
         elif "observation" in found or self.calls:
             self.cut = True
         elif "answer" in found:
             self._part = Part.FENCED_ANSWER if self._fenced else Part.ANSWER
-            if "bold" in found and marker[0].count(marker["bold"]) == 1:
+            closing = marker.string[marker.end("answer") : marker.end()]
+            if "bold" in found and marker["bold"] not in closing:
                 self._lead = marker["bold"]  # it closes within the answer
         elif "thought" in found:
             self._part = Part.THOUGHT
@@ -110,19 +102,9 @@ class MarkerReader(Reader):
             self._part = Part.START
 
     def _end_call(self, last: bool = False) -> None:
-        text, self._call = "".join(self._call), []
-        heading = _CALL.match(text[:_MAX_HEADING])
-        name = heading["name"] if heading else text[:_MAX_HEADING].partition("\n")[0]
-        rest = text[heading.end() :] if heading else ""
-        if name in self._tools or not (_NO_TOOL.fullmatch(name) or _ANSWERING.fullmatch(name)):
+        name, rest = read_call("".join(self._call))
+        self._call = []
+        if name in self._tools or not (_NO_TOOL.fullmatch(name) or ANSWERING.fullmatch(name)):
             self.calls.append(ToolCall("", name, rest))
-        elif last and not self.calls and _ANSWERING.fullmatch(name):
-            self._answer(_answer_in(rest))
-
-
-def _answer_in(arguments: str) -> str:
-    """Some models give their answer as the argument of `Action: Final Answer`."""
-    with suppress(ToolError):
-        return "\n".join(map(str, read_arguments(arguments, None).values()))
-    text = arguments.lstrip(":").strip()
-    return text[1:-1] if arguments.startswith("[") and text.endswith("]") else text
+        elif last and not self.calls and ANSWERING.fullmatch(name):
+            self._answer(answer_in(rest))
