@@ -10,9 +10,10 @@ def up(args: Namespace, terminal: Terminal) -> int:
     return launch.up(
         args.config,
         demo=args.demo,
+        address=args.address,
         host=args.host,
         port=args.port,
         data=args.data,
         model=args.model,
-        pulsar=getattr(args, "pulsar", None),
+        pulsar=args.pulsar,
     )
