@@ -141,7 +141,8 @@ def _has_siblings() -> bool:
     """Whether this deployment has other replicas, be they starting, serving or draining."""
     own = ray.get_runtime_context().get_actor_name() or ""
     family = own.rpartition("#")[0] + "#"
-    return any(name != own and name.startswith(family) for name in ray.util.list_named_actors())
+    actors: Any = ray.util.list_named_actors(all_namespaces=True)
+    return any(actor["name"] != own and actor["name"].startswith(family) for actor in actors)
 
 
 def _allow_many_sockets() -> None:
