@@ -6,7 +6,6 @@ standard input closes, as it does however the parent dies, it ends every process
 
 import io
 import json
-import logging
 import os
 import shutil
 import sys
@@ -16,10 +15,8 @@ from unittest.mock import patch
 
 import psutil
 import ray
-from ray import serve
-from ray.job_config import JobConfig
 
-from deployments.app import APP_NAME, application
+from deployments.running import connect, deploy, last_line
 from serve_app.config import Config
 from serve_app.launch.processes import end_session
 
@@ -30,27 +27,7 @@ def _start_ray(folder: str) -> None:
     # Even with the dashboard and usage reports off, this process of Ray's asks cloud metadata
     # addresses where it runs. Nothing here needs it.
     with patch("ray._private.node.Node.start_api_server"):
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            object_store_memory=200 * 2**20,
-            logging_level=logging.ERROR,
-            # Or replicas would import from whatever folder the user is in, ahead of all else.
-            job_config=JobConfig(_client_job=True),
-            _temp_dir=folder,
-        )
-
-
-def _deploy(config: Config) -> None:
-    logging.getLogger("ray.serve").setLevel(logging.WARNING)
-    serve.start(proxy_location="Disabled", logging_config={"log_level": "WARNING"})
-    try:
-        serve.run(application(config), name=APP_NAME)
-    except RuntimeError as error:
-        # Serve's own message names the deployment, but not what went wrong in it.
-        deployments = serve.status().applications[APP_NAME].deployments.values()
-        causes = (each.message for each in deployments if each.status == "DEPLOY_FAILED")
-        raise RuntimeError(next(causes, str(error))) from error
+        connect("local", include_dashboard=False, object_store_memory=200 * 2**20, _temp_dir=folder)
 
 
 def _wait_for_ray_to_die() -> None:
@@ -72,10 +49,10 @@ def main(folder: str, report_to: str) -> None:
         # Ray repeats its workers' start-up notes here. They stay in its logs.
         with redirect_stderr(io.StringIO()):
             _start_ray(folder)
-            _deploy(config)
+            deploy(config)
         report = {"ray_address": ray.get_runtime_context().gcs_address}
     except Exception as error:
-        report = {"error": (str(error).strip() or repr(error)).splitlines()[-1]}
+        report = {"error": last_line(error)}
     os.write(int(report_to), json.dumps(report).encode() + b"\n")
     _wait_for_ray_to_die()
     os._exit(1)

@@ -10,14 +10,23 @@ import httpx2
 
 from serve_app.config import Config, load_config
 from serve_app.errors import SetupError
-from serve_app.launch import cluster, preflight
+from serve_app.launch import cluster, preflight, remote
 from serve_app.launch.demo import show_demo
 
 READY_SECONDS = 120
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def up(config_path: str | None, demo: bool = False, **flags: Any) -> int:
+def up(
+    config_path: str | None, demo: bool = False, address: str | None = None, **flags: Any
+) -> int:
+    if address is not None:
+        if demo:
+            raise SetupError("--demo is for a server on this machine; leave out it or --address")
+        config = load_config(config_path, **flags)
+        urls = [_url(host, config.port) for host in remote.deploy(config, address)]
+        print(f"Headwater is ready at {', '.join(urls)}", file=sys.stderr)
+        return 0
     for stop in _STOPS:
         if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # nohup ignores it
             signal.signal(stop, _interrupt_once)
@@ -46,8 +55,11 @@ def _interrupt_once(number: int, frame: object) -> None:
 
 
 def _own_url(config: Config) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.host, config.host)
-    return f"http://[{host}]:{config.port}" if ":" in host else f"http://{host}:{config.port}"
+    return _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.host, config.host), config.port)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _wait_until_ready(url: str) -> None:

@@ -15,11 +15,11 @@ from serve_app.errors import SetupError
 from serve_app.launch.processes import end_session
 from serve_app.limits import MAX_UPLOAD_BYTES
 
-# Ray reads these when it is imported.
-RAY_ENVIRONMENT = {
+# Ray reads these when it is imported. Tests hold the files in configs/ to them.
+NODE_ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: stay on loopback
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # or `ray start` reports that reports are off
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
@@ -27,6 +27,10 @@ RAY_ENVIRONMENT = {
     "RAY_SERVE_LOG_TO_STDERR": "1",
     "RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE": "1",
     "RAY_worker_niceness": "0",  # Ray would let every other program go before a token
+}
+# For the private Ray of `headwater up`.
+RAY_ENVIRONMENT = NODE_ENVIRONMENT | {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: stay on loopback
     "RAY_memory_monitor_refresh_ms": "0",  # other programs' memory is no reason to kill a replica
 }
 
