@@ -1,15 +1,18 @@
 """`headwater ingest`."""
 
+import os
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from serve_app.cli import stdin
 from serve_app.cli.answers import client_of
 from serve_app.cli.display import counted
-from serve_app.cli.files import Selection
+from serve_app.cli.files import Selection, as_text, is_special
+from serve_app.cli.records import clashes
 from serve_app.cli.terminal import InputError, Terminal
 from serve_app.cli.uploads import side_by_side
 from serve_app.client import Stream, Unreachable
@@ -33,15 +36,26 @@ def ingest(args: Namespace, terminal: Terminal) -> int:
     files |= found.files
     _report_left_out(found, terminal, nothing_else=not files)
 
+    names = {document_id: as_text(str(path or args.name)) for document_id, path in files.items()}
+    piped = cache(lambda: stdin.read_bytes(MAX_UPLOAD_BYTES))
+
+    def content_of(document_id: str) -> bytes:
+        return _read(path) if (path := files[document_id]) else piped()
+
+    terminal.status(_bar(0, len(files)))
+    rereadable = {key: names[key] for key, path in files.items() if not (path and is_special(path))}
+    refused = clashes(rereadable, content_of)
+
     def send(document_id: str) -> Stream:
-        path = files[document_id]
-        filename, content = Path(path or args.name).name, _read(path)
+        if document_id in refused:
+            raise refused[document_id]
+        filename, content = Path(names[document_id]).name, content_of(document_id)
         where = {"document_id": document_id, "collection": args.collection}
         return client.ingest_stream(content, filename, graph=args.graph, **where)
 
     tally, finished = Counter(failed=len(found.errors)), 0
     for document_id, news in side_by_side(files, send, _at_once(files.values())):
-        name = files[document_id] or args.name
+        name = names[document_id]
         if isinstance(news, Result):
             finished += 1
             documents = news.value["documents"]
@@ -57,7 +71,7 @@ def ingest(args: Namespace, terminal: Terminal) -> int:
             terminal.failure(f"{name}: {getattr(news, 'strerror', news)}")
         if finished < len(files):
             doing = f"{Path(name).name}: {news.message}" if isinstance(news, Progress) else ""
-            terminal.status(f"{_bar(finished / len(files))} {finished}/{len(files)} {doing}")
+            terminal.status(f"{_bar(finished, len(files))} {doing}")
     if tally.total() > tally["failed"]:
         terminal.answer(f"Collection {args.collection}: {_summary(tally)}\n")
     return 1 if tally["failed"] else 0
@@ -75,20 +89,20 @@ def _report_left_out(found: Selection, terminal: Terminal, nothing_else: bool) -
         terminal.note(f"Skipped {counted(found.other_formats, 'file')} not ending in {endings}.")
 
 
-def _read(path: Path | None) -> bytes:
-    if path is None:
-        return stdin.read_bytes(MAX_UPLOAD_BYTES)
+def _read(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(MAX_UPLOAD_BYTES + 1)
 
 
 def _at_once(paths: Iterable[Path | None]) -> int:
-    largest = max((path.stat().st_size for path in paths if path and path.is_file()), default=0)
+    # Unlike Path.is_file, this never raises, so a file out of reach fails alone when it is read.
+    sizes = (path.stat().st_size for path in paths if path and os.path.isfile(path))  # noqa: PTH113
+    largest = max(sizes, default=0)
     return max(1, min(MOST_AT_ONCE, BYTES_AT_ONCE // max(largest, 1)))
 
 
-def _bar(share: float) -> str:
-    return f"[{'#' * int(share * BAR_WIDTH):-<{BAR_WIDTH}}]"
+def _bar(done: int, total: int) -> str:
+    return f"[{'#' * (BAR_WIDTH * done // max(total, 1)):-<{BAR_WIDTH}}] {done}/{total}"
 
 
 def _outcome(documents: list[dict[str, Any]]) -> str:

@@ -1,6 +1,5 @@
 """`headwater docs` and `search`."""
 
-import os
 from argparse import Namespace
 from textwrap import indent
 
@@ -9,6 +8,7 @@ import msgspec
 from serve_app.cli import stdin
 from serve_app.cli.answers import client_of
 from serve_app.cli.display import counted, place_of
+from serve_app.cli.files import as_text, id_of
 from serve_app.cli.terminal import InputError, Terminal
 from serve_app.client import Client
 from serve_app.errors import HeadwaterError
@@ -58,10 +58,10 @@ def _delete(client: Client, args: Namespace, name: str) -> str:
     if args.action == "delete-collection":
         return f"{name}, with {counted(client.delete_collection(name), 'document')}"
     try:
-        client.delete_document(name, collection=args.collection)
+        client.delete_document(as_text(name), collection=args.collection)
     except HeadwaterError as error:
         if error.code != "not-found":
             raise
         # `ingest` stores a file under its absolute path.
-        client.delete_document(name := os.path.realpath(name), collection=args.collection)
+        client.delete_document(name := id_of(name), collection=args.collection)
     return name

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ def notes(tmp_path, monkeypatch):
 
 def test_which_files_are_sent(notes):
     os.mkfifo("pipe.md")
+    Path("~$report.docx").write_text("Word's lock")
     Path("loop").symlink_to(notes)
     Path("same.md").symlink_to("otters.md")
     found = Selection([".", "deep/../otters.md"])
@@ -50,6 +52,35 @@ def test_a_failure_is_named_and_the_others_go_on(run, notes, server):
     _, binary, missing = sorted(err.splitlines())
     assert missing == "headwater: gone.md: No such file or directory"
     assert binary.startswith("headwater: binary.txt: ") and "not text" in binary
+
+
+def test_a_path_that_cannot_be_looked_up_fails_alone(run, notes, server):
+    status, out, err = run("ingest", f"{'x' * 300}.txt", "otters.md", "-u", server.url)
+    assert (status, out) == (1, "Collection default: 1 failed, 1 added\n")
+    assert "x.txt: File name too long" in err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf_8(run, notes, server):
+    name = os.fsdecode(b"caf\xe9.txt")
+    Path(name).write_text("Open at nine.")
+    assert run("ingest", name, "-u", server.url)[:2] == (0, "Collection default: 1 added\n")
+    assert run("docs", "-u", server.url)[1].startswith(f"{notes}/caf\\xe9.txt\t")
+    assert run("docs", "delete", name, "-u", server.url)[0] == 0
+
+
+def test_one_file_does_not_replace_the_records_of_another(run, notes, server):
+    otters = '{"id": 1, "title": "Otters", "text": "They swim."}\n'
+    Path("a.jsonl").write_text(otters)
+    Path("b.jsonl").write_text('{"id": "1", "title": "Kilns", "text": "They are hot."}\n')
+    Path("c.jsonl").write_text("no record")
+    piped = (otters + '{"id": 2, "title": "Voles", "text": "They dig."}').encode()
+    paths = ("a.jsonl", "b.jsonl", "c.jsonl", "-", "--name", "both.jsonl")
+    status, _, err = run("ingest", *paths, "-u", server.url, piped=piped)
+    assert (status, err.count("headwater: ")) == (1, 2)
+    assert "b.jsonl: the id '1' belongs to another record in a.jsonl" in err
+    assert "c.jsonl: cannot read" in err
+    assert run("docs", "-u", server.url)[1] == "1\tOtters\t1 passage\n2\tVoles\t1 passage\n"
 
 
 @pytest.mark.parametrize(
