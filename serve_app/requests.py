@@ -170,4 +170,8 @@ class DeleteRequest(Request):
     document_id: str | None
 
 
-LibraryRequest = IngestRequest | ListRequest | DeleteRequest
+class LibraryTask(Request):
+    """One of the further requests in `serve_app.knowledge.requests`."""
+
+
+LibraryRequest = IngestRequest | ListRequest | DeleteRequest | LibraryTask

@@ -8,6 +8,7 @@ import pyarrow as pa
 from lancedb import AsyncTable
 from lancedb.expr import Expr, col
 
+from serve_app.knowledge.embedding import Vectors
 from serve_app.knowledge.rows import RECORD, Extracted, with_extracted
 
 # Reads that began before a compaction still need the files that it replaced.
@@ -100,6 +101,11 @@ class Collection:
             return False
         await self._table.delete(_of([document_id]))
         return True
+
+    async def nearest(self, vector: Vectors, columns: list[str], limit: int) -> pa.Table:
+        """Reads every vector. `_distance` is 1 less the cosine."""
+        query = self._table.query().nearest_to(vector).distance_type("dot")
+        return await query.select([*columns, "_distance"]).limit(limit).to_arrow()
 
     async def join_files(self, rows: int) -> None:
         """Joins the files that have fewer rows than this, and leaves the others as they are."""

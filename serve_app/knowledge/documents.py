@@ -13,10 +13,12 @@ class Term(Struct, frozen=True, omit_defaults=True):
     rdf: str | None = None
 
 
-class Statement(Struct, frozen=True):
+class Statement(Struct, frozen=True, omit_defaults=True):
     s: Term
     p: Term
     o: Term
+    # The named graph, in N-Triples notation.
+    g: str = ""
 
 
 class Section(Struct, frozen=True, omit_defaults=True):

@@ -17,7 +17,7 @@ from serve_app.knowledge.writing import Writer
 from serve_app.requests import Caller, PromptRequest
 from serve_app.service import Service, collect
 
-TEMPLATE = "extract-relationships"
+TEMPLATE = "extract-triples"
 SAVE_SECONDS = 2.0
 _DOCUMENTS_PER_LOOK_UP = 4096
 # Few, so that a document that was deleted meanwhile costs few more calls.

@@ -19,3 +19,14 @@ FORMATS = {
     ".nt": "rdf",
 }
 ENDINGS = frozenset(FORMATS)
+# For a file that comes with a media type in place of a name.
+MEDIA_TYPES = {
+    "text/plain": ".txt",
+    "text/markdown": ".md",
+    "text/html": ".html",
+    "text/csv": ".csv",
+    "text/turtle": ".ttl",
+    "application/n-triples": ".nt",
+    "application/pdf": ".pdf",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
+}

@@ -1,4 +1,4 @@
-"""The library service: ingests, lists and deletes documents."""
+"""The library service: ingests, lists and deletes documents, and hands the rest to its desk."""
 
 import asyncio
 import logging
@@ -12,12 +12,16 @@ import pyarrow as pa
 
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
-from serve_app.events import Done
+from serve_app.events import Done, Result
 from serve_app.knowledge.collection import Collection
+from serve_app.knowledge.desk import Desk
 from serve_app.knowledge.embedding import Embedder, open_embedder
 from serve_app.knowledge.extraction import Extraction, Extractor
 from serve_app.knowledge.ingesting import Ingestion
+from serve_app.knowledge.kept.records import Records
+from serve_app.knowledge.loading import Loader
 from serve_app.knowledge.lookups import Lookups
+from serve_app.knowledge.querying import Queries
 from serve_app.knowledge.readers import read
 from serve_app.knowledge.store import Place, Store
 from serve_app.knowledge.tasks import Report, with_progress
@@ -27,6 +31,7 @@ from serve_app.requests import (
     DeleteRequest,
     IngestRequest,
     LibraryRequest,
+    LibraryTask,
     ListRequest,
     PromptRequest,
 )
@@ -37,18 +42,31 @@ logger = logging.getLogger(__name__)
 
 class Library:
     def __init__(
-        self, store: Store, writer: Writer, embedder: Embedder, extractor: Extractor
+        self, data: str, store: Store, writer: Writer, embedder: Embedder, extractor: Extractor
     ) -> None:
         self._store = store
-        self._lookups = Lookups(store)
         self._writer = writer
-        self._embedder = embedder
         self._extractor = extractor
+        self._ingestion = partial(Ingestion, store, Lookups(store), writer, embedder)
+        self._records = Records(data)
+        loader = Loader(data, store, writer, extractor, self._ingestion)
+        self._backlog = loader.backlog
+        queries = Queries(store, embedder, loader.backlog.files, self._records)
+        self._desk = Desk(embedder, self._records, loader, queries)
+
+    async def aclose(self) -> None:
+        await self._backlog.aclose()
+        await self._records.aclose()
 
     async def serve(self, request: LibraryRequest, caller: Caller) -> Stream:
-        async with aclosing(with_progress(partial(self._do, request, caller))) as events:
-            async for event in events:
-                yield event
+        if isinstance(request, LibraryTask):
+            async with aclosing(self._desk.results(request, caller.workspace)) as values:
+                async for value in values:
+                    yield Result(value)
+        else:
+            async with aclosing(with_progress(partial(self._do, request, caller))) as events:
+                async for event in events:
+                    yield event
         yield Done()
 
     async def _do(self, request: LibraryRequest, caller: Caller, report: Report) -> dict[str, Any]:
@@ -68,9 +86,7 @@ class Library:
 
     async def _ingest(self, request: IngestRequest, caller: Caller, report: Report) -> list[Any]:
         store, writer, name = self._store, self._writer, request.collection
-        ingestion = Ingestion(
-            store, self._lookups, writer, self._embedder, caller.workspace, name, report
-        )
+        ingestion = self._ingestion(caller.workspace, name, report)
         outcomes = await ingestion.run(await asyncio.to_thread(read, request))
         if request.graph == "llm":
             extraction = Extraction(store, writer, self._extractor, caller, name, report)
@@ -104,7 +120,9 @@ class Library:
 
     async def _delete_collection(self, workspace: str, name: str) -> int:
         place = self._store.place(workspace, name)
-        if place not in await self._store.places(workspace):
+        had_jobs = await self._backlog.drop(workspace, name)
+        had_record = await self._records.use(workspace, lambda kept: kept.forget_collection(name))
+        if not (had_jobs or had_record or place in await self._store.places(workspace)):
             raise _unknown(name)
         summary = await self._summary(place)
         await self._writer.delete_collection(place)
@@ -133,4 +151,6 @@ async def open_service(
 ) -> AsyncIterator[Service[LibraryRequest]]:
     store = Store(config)
     async with open_embedder(config.embedding) as embedder, aclosing(Writer(store)) as writer:
-        yield Library(store, writer, embedder, Extractor(config, prompt)).serve
+        library = Library(config.data, store, writer, embedder, Extractor(config, prompt))
+        async with aclosing(library):
+            yield library.serve

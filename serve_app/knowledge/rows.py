@@ -15,8 +15,8 @@ from serve_app.knowledge.embedding import Vectors
 # What the keys of a table's metadata begin with.
 RECORD = "headwater:"
 _LABELS = [(part, pa.string()) for part in "spo"]
-# Labels, and the same terms in N-Triples notation.
-IMPORTED = pa.list_(pa.struct([*_LABELS, *((f"{part}_rdf", pa.string()) for part in "spo")]))
+# Labels, the same terms in N-Triples notation, and the named graph or an empty text.
+IMPORTED = pa.list_(pa.struct([*_LABELS, *((f"{part}_rdf", pa.string()) for part in "spog")]))
 EXTRACTED = pa.list_(pa.struct([*_LABELS, ("o_is_entity", pa.bool_())]))
 Extracted = list[dict[str, Any]]
 
@@ -99,4 +99,4 @@ def _revisions(count: int) -> pa.Array:
 
 def _imported(triple: Statement) -> tuple[Any, ...]:
     terms = (triple.s, triple.p, triple.o)
-    return (*(term.label for term in terms), *(term.rdf for term in terms))
+    return (*(term.label for term in terms), *(term.rdf for term in terms), triple.g)

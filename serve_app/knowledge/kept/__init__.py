@@ -1,0 +1,1 @@
+"""What the library keeps under `data` beside its collections."""

@@ -1,0 +1,106 @@
+"""The files of the backlog, one for each job. All of it blocks."""
+
+import logging
+import time
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
+from uuid import uuid4
+
+import msgspec
+
+from serve_app.errors import HeadwaterError
+from serve_app.knowledge.documents import Document
+from serve_app.knowledge.kept import shelves
+from serve_app.knowledge.rdf.terms import Quad
+from serve_app.storage import path_name
+from serve_app.stored.folders import Folder, folder_at
+
+MOST_QUADS_AT_ONCE = 500_000
+
+Kind = Literal["documents", "triples", "extraction"]
+logger = logging.getLogger(__name__)
+
+
+class Line(NamedTuple):
+    """Jobs in one line are done in turn. Lines do not wait for each other."""
+
+    workspace: str
+    collection: str
+    kind: Kind
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}.{path_name(self.collection)}"
+
+
+class _Addressed(msgspec.Struct, omit_defaults=True):
+    line: Line
+
+
+class Job(_Addressed):
+    documents: list[Document] = []
+    quads: list[Quad] = []
+    # The ids of the documents that a model is to read once they are stored.
+    extract: list[str] = []
+
+
+def new_name(line: Line) -> str:
+    return f"{time.time_ns():020}-{uuid4().hex[:8]}.{line.name}.json"
+
+
+class JobFiles:
+    def __init__(self, data: str) -> None:
+        self._data = data
+
+    def write(self, name: str, job: Job) -> None:
+        self._folder(job.line).write(name, shelves.packed(job))
+
+    def names(self, line: Line) -> list[str]:
+        names = shelves.names_in(self._folder(line))
+        return [name for name in names if name.endswith(f".{line.name}.json")]
+
+    def read(self, line: Line, names: list[str]) -> Iterator[Job]:
+        """Those that are still there."""
+        folder = self._folder(line)
+        for name in names:
+            with suppress(FileNotFoundError):
+                yield shelves.unpacked(folder, name, Job)
+
+    def first(self, line: Line, names: list[str]) -> tuple[Job, list[str]]:
+        """The first job, or as many jobs of triples as make one, and their names."""
+        joined, taken = next(self.read(line, names[:1]), Job(line)), 1
+        with suppress(HeadwaterError):  # a damaged one is to fail alone
+            for name in names[1:] if line.kind == "triples" else ():
+                if len(joined.quads) >= MOST_QUADS_AT_ONCE:
+                    break
+                for job in self.read(line, [name]):
+                    joined.quads += job.quads
+                taken += 1
+        return joined, names[:taken]
+
+    def remove(self, line: Line, names: list[str]) -> None:
+        folder = self._folder(line)
+        for name in names:
+            shelves.discard(folder, name)
+
+    def other_than(self, known: Container[str]) -> list[tuple[Line, str]]:
+        """Of every workspace."""
+        found = []
+        for library in shelves.all_library_uris(self._data):
+            folder = folder_at(f"{library}/backlog")
+            for name in shelves.names_in(folder):
+                try:
+                    if name not in known:
+                        found.append((shelves.unpacked(folder, name, _Addressed).line, name))
+                except FileNotFoundError:
+                    pass
+                except HeadwaterError as error:
+                    logger.warning("could not resume a load: %s", error)
+        return found
+
+    def turn_uri(self, line: Line) -> str:
+        return f"{shelves.library_uri(self._data, line.workspace)}/turns/{line.name}"
+
+    def _folder(self, line: Line) -> Folder:
+        return folder_at(f"{shelves.library_uri(self._data, line.workspace)}/backlog")

@@ -1,0 +1,1 @@
+"""RDF statements: their notation, their sentences, and the triples of a collection."""
