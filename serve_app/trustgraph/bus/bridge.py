@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
@@ -15,15 +16,17 @@ from serve_app.trustgraph.bus.station import Station
 from serve_app.trustgraph.edge import Edge
 from serve_app.wiring import Services
 
+REMIND_SECONDS = 30
+
 logger = logging.getLogger(__name__)
 
 
 class Status:
-    """Which topic pairs are served. Each outage is logged once for each cause."""
+    """Which topic pairs are served. An outage is logged by its cause, not for every pair."""
 
     def __init__(self, url: str, routes: list[Route]) -> None:
         self._url, self._waiting = url, set(routes)
-        self._causes: set[str] = set()
+        self._quiet_until: dict[str, float] = {}
 
     @property
     def serving(self) -> bool:
@@ -32,13 +35,14 @@ class Status:
     def report(self, route: Route, problem: str | None) -> None:
         if problem is None:
             self._waiting.discard(route)
-            if self.serving and self._causes:
-                self._causes.clear()
+            if self.serving and self._quiet_until:
+                self._quiet_until.clear()
                 logger.warning("Pulsar at %s: serving all topics again", self._url)
             return
         self._waiting.add(route)
-        if (cause := problem.partition(":")[0]) not in self._causes:
-            self._causes.add(cause)
+        cause, now = problem.partition(":")[0], time.monotonic()
+        if now >= self._quiet_until.get(cause, now):
+            self._quiet_until[cause] = now + REMIND_SECONDS
             logger.warning("Pulsar at %s: %s (%s); trying again", self._url, problem, route.request)
 
 

@@ -45,7 +45,7 @@ async def open_client(settings: PulsarConfig) -> AsyncIterator[Any]:
         tls_private_key_file_path=settings.tls_key_file,
         tls_validate_hostname=True,
         listener_name=settings.listener_name,
-        # It would print lines for every retry. The bridge logs each outage once.
+        # It would print lines for every retry. The bridge logs outages itself.
         logger=pulsar.FileLogger(pulsar.LoggerLevel.Error, os.devnull),
     )
     try:
