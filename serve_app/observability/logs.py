@@ -11,8 +11,14 @@ from serve_app.errors import HeadwaterError, SetupError
 from serve_app.observability.scope import began_in_a_request, current_request_id
 
 TEXT_VARIABLE = "HEADWATER_LOG_ERROR_TEXT"
-# These log what a store says of its files, and their callers are told to look in the log.
-_STORAGE = ("serve_app.stored.", "serve_app.knowledge.library", "serve_app.knowledge.writing")
+# These log only what a store says of its files, which an operator needs whole.
+_STORAGE = (
+    "serve_app.stored.",
+    "serve_app.knowledge.library",
+    "serve_app.knowledge.writing",
+    "serve_app.knowledge.kept.records",
+    "serve_app.trustgraph.bus.ledger",
+)
 # It works for requests, but outside their context.
 _TRUNK = "deployments.trunk."
 

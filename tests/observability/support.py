@@ -30,7 +30,7 @@ def question(text="Hi", **fields):
 
 class Scrape:
     def __init__(self, url):
-        self.text = httpx2.get(f"{url}/metrics").raise_for_status().text
+        self.text = httpx2.get(f"{url}/metrics", timeout=10).raise_for_status().text
         self.samples = [s for f in text_string_to_metric_families(self.text) for s in f.samples]
 
     def __call__(self, name, **labels):
