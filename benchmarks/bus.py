@@ -37,7 +37,13 @@ class Caller:
         self._loop = asyncio.get_running_loop()
         self._open: dict[str, tuple[Reader, asyncio.Queue[str | None]]] = {}
         self._producer = client.create_producer(ROUTE.request, schema=requests)
-        client.subscribe(ROUTE.response, uuid4().hex, schema=responses, message_listener=self._read)
+        client.subscribe(
+            ROUTE.response,
+            uuid4().hex,
+            schema=responses,
+            message_listener=self._read,
+            receiver_queue_size=100_000,  # the broker drops what a caller has no room for
+        )
 
     async def ask(self, args: argparse.Namespace, body: Message, reader: Reader) -> None:
         request_id, ended = uuid4().hex, asyncio.Queue[str | None]()
