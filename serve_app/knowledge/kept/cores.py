@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Iterator
 
 from serve_app.errors import HeadwaterError
-from serve_app.knowledge.kept.shelves import Shelf, discard, names_in, packed, unpacked
+from serve_app.knowledge.kept.shelves import Shelf, discard, folder_of, names_in, packed, unpacked
 from serve_app.knowledge.rdf.terms import Quad
 from serve_app.storage import path_name
-from serve_app.stored.folders import Folder, folder_at
+from serve_app.stored.folders import Folder
 
 MAX_CORE_BYTES = 2**30
 
@@ -47,4 +47,4 @@ class Cores(Shelf):
         super().remove(record_id)
 
     def _parts(self, core_id: str) -> Folder:
-        return folder_at(f"{self._library}/core-parts/{path_name(core_id)}")
+        return folder_of(f"{self._library}/core-parts/{path_name(core_id)}")

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from serve_app.errors import HeadwaterError
-from serve_app.knowledge.kept.shelves import Record, Shelf, discard, names_in
+from serve_app.knowledge.kept.shelves import Record, Shelf, discard, folder_of, names_in
 from serve_app.knowledge.requests import BeginUploadRequest, UploadChunkRequest
 from serve_app.storage import path_name
-from serve_app.stored.folders import folder_at
 
 UPLOAD_SECONDS = 24 * 3600
 MAX_CHUNKS = 10_000
@@ -21,7 +20,7 @@ class Files(Shelf):
 
     def __init__(self, library: str) -> None:
         super().__init__(f"{library}/files", "document in the library with the id")
-        self._contents = folder_at(f"{library}/contents")
+        self._contents = folder_of(f"{library}/contents")
 
     def keep(self, file_id: str, details: Record, content: bytes) -> Record:
         digest = hashlib.sha256(content).hexdigest()
@@ -48,7 +47,7 @@ class Files(Shelf):
 class Uploads(Shelf):
     def __init__(self, library: str) -> None:
         super().__init__(f"{library}/uploads", "upload")
-        self._chunks = folder_at(f"{library}/chunks")
+        self._chunks = folder_of(f"{library}/chunks")
 
     def begin(self, request: BeginUploadRequest) -> Record:
         chunk_size = max(request.chunk_size, math.ceil(request.total_size / MAX_CHUNKS))

@@ -14,7 +14,7 @@ from serve_app.knowledge.documents import Document
 from serve_app.knowledge.kept import shelves
 from serve_app.knowledge.rdf.terms import Quad
 from serve_app.storage import path_name
-from serve_app.stored.folders import Folder, folder_at
+from serve_app.stored.folders import Folder
 
 MOST_QUADS_AT_ONCE = 500_000
 
@@ -88,7 +88,7 @@ class JobFiles:
         """Of every workspace."""
         found = []
         for library in shelves.all_library_uris(self._data):
-            folder = folder_at(f"{library}/backlog")
+            folder = shelves.folder_of(f"{library}/backlog")
             for name in shelves.names_in(folder):
                 try:
                     if name not in known:
@@ -103,4 +103,4 @@ class JobFiles:
         return f"{shelves.library_uri(self._data, line.workspace)}/turns/{line.name}"
 
     def _folder(self, line: Line) -> Folder:
-        return folder_at(f"{shelves.library_uri(self._data, line.workspace)}/backlog")
+        return shelves.folder_of(f"{shelves.library_uri(self._data, line.workspace)}/backlog")

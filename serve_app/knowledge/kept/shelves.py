@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +16,8 @@ MAX_RECORD_BYTES = 2**20
 
 T = TypeVar("T")
 Record = dict[str, Any]
+# Opening a folder in an object store makes a client, and may ask for the bucket's region.
+folder_of = lru_cache(maxsize=256)(folder_at)
 
 
 class _Stored(msgspec.Struct):
@@ -54,18 +56,14 @@ def library_uri(data: str, workspace: str) -> str:
 
 def all_library_uris(data: str) -> list[str]:
     root = workspace_uri(data, "any").removesuffix("/any")
-    return [f"{root}/{name}/library" for name in names_in(folder_at(root))]
+    return [f"{root}/{name}/library" for name in names_in(folder_of(root))]
 
 
 class Shelf:
     """Its callers take turns to write."""
 
     def __init__(self, uri: str, noun: str) -> None:
-        self._uri, self._noun = uri, noun
-
-    @cached_property
-    def _folder(self) -> Folder:
-        return folder_at(self._uri)
+        self._folder, self._noun = folder_of(uri), noun
 
     def records(self) -> Iterator[Record]:
         for name in names_in(self._folder):

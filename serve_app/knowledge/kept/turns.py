@@ -9,8 +9,8 @@ from uuid import uuid4
 
 from filelock import AsyncFileLock
 
-from serve_app.knowledge.kept.shelves import discard, names_in
-from serve_app.stored.folders import Folder, folder_at
+from serve_app.knowledge.kept.shelves import discard, folder_of, names_in
+from serve_app.stored.folders import Folder
 
 # A claim that has not been renewed for this long is that of a process that died.
 CLAIM_SECONDS = 60.0
@@ -23,7 +23,7 @@ def turn_at(uri: str) -> AbstractAsyncContextManager[object]:
 @asynccontextmanager
 async def _claim(uri: str) -> AsyncIterator[None]:
     """An object store has no locks. Of two that each write and then look, one sees the other."""
-    folder, name = await asyncio.to_thread(folder_at, uri), uuid4().hex
+    folder, name = await asyncio.to_thread(folder_of, uri), uuid4().hex
 
     async def keep_renewing() -> None:
         while True:

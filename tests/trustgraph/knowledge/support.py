@@ -27,6 +27,14 @@ def triple(s, p, o):
     return {"s": iri(s), "p": iri(p), "o": iri(o) if isinstance(o, str) else o}
 
 
+async def polled(ask, is_ready):
+    async with asyncio.timeout(30):
+        while True:
+            if is_ready(reply := await ask()):
+                return reply
+            await asyncio.sleep(0.02)
+
+
 class User:
     def __init__(self, server, workspace="default"):
         self.url, self.workspace = server.url, workspace
@@ -64,13 +72,11 @@ class User:
 
     async def triples(self, count, **pattern):
         """Once there are at least so many."""
-        async with asyncio.timeout(30):
-            while (
-                len(found := (await self.try_call("triples", **pattern)).get("response", []))
-                < count
-            ):
-                await asyncio.sleep(0.02)
-        return found
+        reply = await polled(
+            lambda: self.try_call("triples", **pattern),
+            lambda reply: len(reply.get("response", [])) >= count,
+        )
+        return reply.get("response", [])
 
     async def indexed(self):
         await until(lambda: not list(self.library.glob("backlog/*")), 30)

@@ -9,7 +9,7 @@ from serve_app.knowledge.kept.backlog import Backlog
 from serve_app.knowledge.store import Store
 from serve_app.trustgraph.knowledge import importing
 from tests.support.wire import all_of, over_socket, until
-from tests.trustgraph.knowledge.support import LABEL, User, iri, text, triple
+from tests.trustgraph.knowledge.support import LABEL, User, iri, polled, text, triple
 
 
 async def test_imports_add_up_and_a_late_label_reaches_every_passage(user):
@@ -25,7 +25,7 @@ async def test_imports_add_up_and_a_late_label_reaches_every_passage(user):
     assert "Q" not in said
 
 
-async def test_a_second_import_of_a_file_changes_nothing(user, shared_server):
+async def test_a_second_import_of_a_file_changes_nothing(user):
     async def load(*more):
         node = f"n{uuid4().hex}b1"
         await user.send(
@@ -100,9 +100,7 @@ async def test_a_context_makes_an_entity_findable_and_is_no_triple(user):
     contexts = [("a", "red"), ("c", "A furry pet that purrs")]
     entities = [{"entity": iri(name), "context": context} for name, context in contexts]
     await user.send({"entities": entities}, kind="entity-contexts")
-    async with asyncio.timeout(30):
-        while "purrs" not in str(passages := await user.passages()):
-            await asyncio.sleep(0.02)
+    passages = await polled(user.passages, lambda found: "purrs" in str(found))
     assert "a\na b red." in passages
     assert len(await user.triples(2)) == 2
     [vector] = (await user.call("embeddings", texts=["cat"]))["vectors"]
