@@ -1,5 +1,7 @@
 """Serve's options for each deployment: how many replicas, on which nodes, and how they roll."""
 
+import asyncio
+import logging
 from typing import Any
 
 import ray
@@ -12,6 +14,9 @@ STREAMS_PER_REPLICA = 200
 # An ingest keeps a core busy, where a stream mostly waits.
 INGESTS_PER_REPLICA = 8
 _ON_HEAD_NODE = {"node:__internal_head__": 0.001}
+_WATCH_SECONDS = 30
+
+logger = logging.getLogger(__name__)
 
 
 def check_data_is_shared(config: Config) -> None:
@@ -23,6 +28,16 @@ def check_data_is_shared(config: Config) -> None:
                 "each give different answers; use --data s3://BUCKET/PREFIX, or set "
                 "scaling.shared_folder if every node mounts that folder"
             )
+
+
+async def report_unusable_nodes(config: Config) -> None:
+    """Says why a node that joins a cluster with a local folder is given no replica."""
+    try:
+        while _has_local_data(config):
+            await asyncio.to_thread(check_data_is_shared, config)
+            await asyncio.sleep(_WATCH_SECONDS)
+    except SetupError as error:
+        logger.warning("every replica stays on the head node: %s", error)
 
 
 def options_for(name: str, config: Config) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from deployments import bucket
 from deployments.autoscaling import OPEN_STREAMS
 from deployments.census import ServeCensus
+from deployments.placement import report_unusable_nodes
 from deployments.priority import Background
 from deployments.trunk import Link, Sender
 from deployments.trunk.wire import waits_to_be_heard
@@ -119,6 +120,7 @@ class GatewayReplica(_Replica):
             listening(self._gateway, bound, config.keep_alive, grace=1)
         )
         self._resources.push_async_callback(self._drain)
+        self._resources.callback(asyncio.create_task(report_unusable_nodes(config)).cancel)
 
     async def down(self) -> list[str]:
         return ["gateway"] if self._leaving else await super().down()

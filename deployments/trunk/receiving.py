@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextvars import Context
 from functools import lru_cache
 from itertools import count
@@ -47,13 +47,14 @@ class _Inflow:
         self.waiter: asyncio.Future[None] | None = None
         self.ticket: Ticket | None = None
         self.read: int | None = 0
-        self.unanswered = False
+        self.heard = self.unanswered = False
 
     def rides_on(self, carrier: int) -> bool:
         return self.ticket is not None and self.ticket.carrier == carrier
 
     def put(self, data: bytes) -> None:
         self.unread.append(data)
+        self.heard = True
         if self.waiter and not self.waiter.done():
             self.waiter.set_result(None)
 
@@ -61,7 +62,7 @@ class _Inflow:
 class _Silence:
     """A timeout in beats. A stall of our own loop counts as one, and so blames no replica."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: Callable[[], int]) -> None:
         self.beats = 0
         self._limit = limit
         self._timeout = asyncio.timeout(None)
@@ -78,7 +79,7 @@ class _Silence:
 
     def _beat(self) -> None:
         self.beats += 1
-        if self.beats < self._limit:
+        if self.beats < self._limit():
             self._timer = self._loop.call_later(BEAT_SECONDS, self._beat)
         else:
             self._timeout.reschedule(0)
@@ -147,11 +148,14 @@ class Link:
         return number, inflow
 
     async def _call(self, number: int, inflow: _Inflow, request: object, caller: Caller) -> None:
+        def patience() -> int:
+            """Serve may have picked a replica that it does not yet know to be lost."""
+            return MISSED_BEATS if may_repeat(request) and not inflow.heard else ROUTING_BEATS
+
         messages, finished = None, False
         try:
             messages = self._handle.remote(self._id, number, request, caller)
-            # Serve may have picked a replica that it does not yet know to be lost.
-            async with _Silence(MISSED_BEATS if may_repeat(request) else ROUTING_BEATS):
+            async with _Silence(patience):
                 inflow.ticket = ticket = await anext(messages)
             if inflow.read != 0:
                 self._report(number, inflow)
@@ -179,7 +183,7 @@ class Link:
 
     async def _unload(self, batches: AsyncIterator[Batch]) -> None:
         inflows = self._inflows
-        async with _Silence(MISSED_BEATS) as silence:
+        async with _Silence(lambda: MISSED_BEATS) as silence:
             async for batch in batches:
                 silence.beats = 0
                 for stream, data in batch:
@@ -203,7 +207,7 @@ def _send_report(ticket: Ticket, link: str, number: int, read: int | None) -> No
     try:
         _actor(ticket.actor).__ray_call__.remote(report, link, number, read)
     except ValueError:
-        logger.warning("cannot report to %s, which is gone", ticket.actor)
+        logger.debug("cannot report to %s, which is gone", ticket.actor)
 
 
 @lru_cache(maxsize=1024)

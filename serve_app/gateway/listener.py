@@ -54,9 +54,16 @@ class Listener(uvicorn.Server):
         for connection in list(connections):
             connection.retire(within=0)
         await asyncio.sleep(LAST_CALL_SECONDS)
+        await self._close_when_idle(seconds / 2)
+        # A socket whose calls always overlap would else be cut in mid-call.
+        for connection in connections:
+            _scope_of(connection)["takes_no_calls"] = True
+        await self._close_when_idle(seconds / 2)
+
+    async def _close_when_idle(self, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while connections:
+                while connections := self.server_state.connections:
                     for connection in list(filter(_may_shut_down, connections)):
                         connection.shutdown()
                     await asyncio.sleep(_POLL_SECONDS)
@@ -82,12 +89,16 @@ class Listener(uvicorn.Server):
         return protocol
 
 
+def _scope_of(connection: object) -> dict[str, Any]:
+    return getattr(connection, "scope", None) or {}
+
+
 def _may_shut_down(connection: object) -> bool:
     """uvicorn lets an HTTP response finish, but would close a WebSocket in mid-call.
 
     A socket's handler may put `is_idle` in its scope. Without that, its client closes it.
     """
-    scope = getattr(connection, "scope", None) or {}
+    scope = _scope_of(connection)
     return scope.get("type") != "websocket" or bool(scope.get("is_idle", bool)())
 
 

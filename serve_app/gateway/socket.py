@@ -78,6 +78,8 @@ class Multiplexer:
             self._tell(encode({"type": "auth-failed", "error": "auth failure"}))
 
     def _start(self, call_id: CallId, frame: Fields, writer: Writer) -> None:
+        if self._socket.scope.get("takes_no_calls"):
+            raise HeadwaterError("unavailable", "this gateway is stopping; connect again", True)
         if len(self._calls) >= MAX_STREAMS_PER_SOCKET:
             message = f"a socket carries {MAX_STREAMS_PER_SOCKET} calls at once"
             raise HeadwaterError("rate-limited", message, retryable=True)

@@ -231,3 +231,23 @@ def test_an_agent_does_not_act_until_its_first_event_is_read():
 
     handle, attempts = Handle(service), count()
     run(scenario())
+
+
+def test_a_rider_whose_ticket_is_late_keeps_its_stream(quick_beats):
+    class Slow(Handle):
+        async def messages(self, link, number, request, caller):
+            async for message in super().messages(link, number, request, caller):
+                await asyncio.sleep(0.2 if number else 0)
+                yield message
+
+    async def service(_):
+        yield Text("First")
+        await asyncio.sleep(0.3)
+        yield Done()
+
+    async def scenario():
+        link = Link(Slow(service))
+        both = await asyncio.gather(*(all_of(link(None, Caller())) for _ in range(2)))
+        assert both == [[Text("First"), Done()]] * 2
+
+    run(scenario())
