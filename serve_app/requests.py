@@ -2,13 +2,28 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from serve_app.errors import HeadwaterError, describe
 from serve_app.observability.scope import given_traceparent, new_request_id
 
+
+def _not_blank(question: str) -> str:
+    if not question.strip():
+        raise ValueError("the question is empty")
+    return question
+
+
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-Query = Annotated[str, Field(pattern=r"\S", max_length=100_000)]
+Query = Annotated[str, Field(max_length=100_000), AfterValidator(_not_blank)]
 Texts = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 
 
