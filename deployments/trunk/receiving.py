@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextvars import Context
@@ -34,6 +35,8 @@ ROUTING_SECONDS = 60
 ROUTING_BEATS = int(ROUTING_SECONDS / BEAT_SECONDS)
 # Few, since it may be the request that kills its replicas.
 RETRIES = 2
+# Ray takes about a minute to give a silent node up, and may route there until then.
+_WARY_SECONDS = 90
 _LOST = b""
 
 logger = logging.getLogger(__name__)
@@ -98,6 +101,7 @@ class Link:
         )
         self._id = uuid4().hex
         self._numbers = count()
+        self._wary_until = 0.0
         self._inflows: dict[int, _Inflow] = {}
         self._calls: dict[int, tuple[asyncio.Task[None], _Inflow]] = {}
 
@@ -148,14 +152,10 @@ class Link:
         return number, inflow
 
     async def _call(self, number: int, inflow: _Inflow, request: object, caller: Caller) -> None:
-        def patience() -> int:
-            """Serve may have picked a replica that it does not yet know to be lost."""
-            return MISSED_BEATS if may_repeat(request) and not inflow.heard else ROUTING_BEATS
-
         messages, finished = None, False
         try:
             messages = self._handle.remote(self._id, number, request, caller)
-            async with _Silence(patience):
+            async with _Silence(lambda: self._patience(request, inflow)):
                 inflow.ticket = ticket = await anext(messages)
             if inflow.read != 0:
                 self._report(number, inflow)
@@ -170,6 +170,8 @@ class Link:
                     return  # the ending is on its way, or the carrier will tell of its loss
         except Exception as error:
             logger.warning("%s failed request %s: %r", self._name, caller.request_id, error)
+            if isinstance(error, TimeoutError) and inflow.ticket:
+                self._wary_until = time.monotonic() + _WARY_SECONDS
             inflow.unanswered = isinstance(error, TimeoutError) and not inflow.ticket
         finally:
             del self._calls[number]
@@ -180,6 +182,12 @@ class Link:
             for task, rider in self._calls.values():
                 if rider.rides_on(number):
                     task.cancel()
+
+    def _patience(self, request: object, inflow: _Inflow) -> int:
+        """The beats to wait for a ticket. A slow replica must not have its work done twice."""
+        if inflow.heard or not may_repeat(request):
+            return ROUTING_BEATS
+        return MISSED_BEATS if time.monotonic() < self._wary_until else ROUTING_BEATS // 2
 
     async def _unload(self, batches: AsyncIterator[Batch]) -> None:
         inflows = self._inflows

@@ -85,7 +85,7 @@ class _Driver:
         head = {"include_dashboard": False} if is_head else {}
         # That process would ask cloud metadata addresses where it runs.
         with patch("ray._private.node.Node.start_api_server"):
-            node = self.cluster.add_node(num_cpus=1, num_gpus=0, labels={"name": name}, **head)
+            node = self.cluster.add_node(num_cpus=2, num_gpus=0, labels={"name": name}, **head)
         self.names[node.node_id] = name
         if is_head:
             ray.init(self.cluster.address)

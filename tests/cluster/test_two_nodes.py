@@ -179,7 +179,8 @@ async def test_scaling_and_redeploying_fail_no_stream(cluster, model, provider):
     await load.finish()
 
     assert not load.failed
-    assert len(provider.calls) == len(load.streams) + 2
+    asked = Counter(call.prompt for call in provider.calls)
+    assert not [prompt for prompt, times in asked.items() if times > 1]
     note(f"{len(load.streams)} streams")
 
 

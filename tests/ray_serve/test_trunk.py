@@ -251,3 +251,22 @@ def test_a_rider_whose_ticket_is_late_keeps_its_stream(quick_beats):
         assert both == [[Text("First"), Done()]] * 2
 
     run(scenario())
+
+
+@pytest.mark.parametrize(("delay", "calls"), [(0.15, 1), (60, 2)])
+def test_a_call_is_made_again_if_it_is_never_taken_but_not_if_it_is_slow(quick_beats, delay, calls):
+    class Slow(Handle):
+        async def messages(self, *arguments):
+            await asyncio.sleep(0 if next(made) else delay)
+            async for message in super().messages(*arguments):
+                yield message
+
+    async def service(_):
+        yield Done()
+
+    async def scenario():
+        assert await all_of(Link(Slow(service))(None, Caller())) == [Done()]
+        assert next(made) == calls
+
+    made = count()
+    run(scenario())
