@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.routing import Route, Router, WebSocketRoute
@@ -12,7 +13,7 @@ from starlette.websockets import WebSocket
 
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
-from serve_app.events import Done, Result
+from serve_app.events import Done, Failed, Result
 from serve_app.gateway import imports, knowledge
 from serve_app.gateway.access import Access, bearer
 from serve_app.gateway.reading import read_body, read_json
@@ -24,7 +25,7 @@ from serve_app.observability.identified import HEADER, Identified
 from serve_app.observability.routes import routes
 from serve_app.service import Stream
 from serve_app.trustgraph.edge import Edge
-from serve_app.trustgraph.requests import writer_for
+from serve_app.trustgraph.requests import KINDS, writer_for
 from serve_app.wiring import Services
 
 HEALTH_PATH = "/healthz"
@@ -95,7 +96,7 @@ class Gateway:
                     self._access.check_token(bearer(connection))
                 elif scope["path"] != SOCKET_PATH:
                     self._access.check_token(socket_token(connection))
-            await self._router(scope, receive, send)
+            await self._route(scope, receive, send)
         except HeadwaterError as error:
             path = scope.get("path_params", {})
             message = writer_for(path.get("kind", "")).failure(error.event)
@@ -104,6 +105,29 @@ class Gateway:
             )
         except ClientDisconnect:
             pass
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self  # so that a route raises for a wrong method, and sends no plain text
+        try:
+            await self._router(scope, receive, send)
+        except HTTPException:
+            kind = scope["path_params"].get("kind")
+            if kind and kind not in KINDS and not self._edge.is_further(kind):
+                await self._no_route(scope, receive, send)
+            await self._wrong_method(scope)(scope, receive, send)
+
+    def _wrong_method(self, scope: Scope) -> ASGIApp:
+        methods = {
+            method
+            for route in self._router.routes
+            if isinstance(route, Route) and route.path == scope["route"].path
+            for method in route.methods or ()
+        }
+        allowed = ", ".join(sorted(methods))
+        cause = f"{scope['path']} takes {allowed}, not {scope['method']}"
+        response = json_response(writer_for("").failure(Failed("invalid-request", cause)))
+        response.status_code, response.headers["allow"] = 405, allowed
+        return response
 
     def _says_200(self, path: dict[str, str]) -> bool:
         """Whether a failure has the status 200 here, as TrustGraph's clients need."""
