@@ -30,7 +30,7 @@ async def import_frames(edge: Edge, socket: WebSocket) -> None:
         await handler(context, _frames(socket))
     except Exception as error:
         message = failure_of(error, context.caller.request_id).message
-        logger.warning("an import stopped: %s", message)
+        logger.warning("an import stopped: %s", error)
         reason = message.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
         with suppress(WebSocketDisconnect, RuntimeError):
             await socket.close(_POLICY_VIOLATION, reason)

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
@@ -26,6 +27,7 @@ RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15, 30, 60)
 _ITEMS_ON_THE_LOOP = 500
 
 Reader = Callable[[object], Quad | None]
+logger = logging.getLogger(__name__)
 
 
 async def triples(context: Context, frames: AsyncIterator[Fields]) -> None:
@@ -76,6 +78,8 @@ class _Import:
             ticking.cancel()
             await asyncio.shield(self._finish())
         if self._skipped:
+            # The error's text is kept off the log, so the count has a line of its own.
+            logger.warning("an import skipped %d bad items", self._skipped)
             message = f"skipped {self._skipped:,} bad items; the first: {self._first_fault}"
             raise HeadwaterError("invalid-request", message)
 

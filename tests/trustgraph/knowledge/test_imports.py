@@ -55,7 +55,10 @@ async def test_single_frames_are_gathered_and_bad_ones_cost_nothing(user, shared
     assert len(await user.triples(601)) == 601
     collection = await Store(shared_server.config).find(user.workspace, "default")
     assert collection.edition.version <= 4
-    await until(lambda: "skipped 5 bad items" in caplog.text)
+    await until(lambda: "an import stopped" in caplog.text)
+    assert "an import skipped 5 bad items" in caplog.text
+    [stopped] = [record for record in caplog.records if "an import stopped" in record.msg]
+    assert isinstance(stopped.args[0], Exception)  # the log's filter cannot know a string
 
 
 async def test_an_open_socket_is_stored_as_it_goes(user, monkeypatch):
