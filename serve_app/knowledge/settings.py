@@ -1,5 +1,6 @@
 """The `embedding` section of the config."""
 
+import re
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -46,3 +47,22 @@ class EmbeddingConfig(ModelSettings):
             if provider != self.provider and (idle := sorted(own & changed)):
                 raise ValueError(f"{idle[0]} is only for {provider}: models")
         return self
+
+
+def way_back(before: str, now: str) -> str:
+    """What to change in the config, so that its `identity` is as it was before."""
+    old_id, _, old_shaping = before.partition(" with ")
+    new_id, _, new_shaping = now.partition(" with ")
+    steps = [f"set embedding.id to {old_id}"] if old_id != new_id else []
+    for key in ("pooling", "passage_prefix"):
+        old, new = (_shaped(key, shaping) for shaping in (old_shaping, new_shaping))
+        if old != new:
+            steps.append(f"set embedding.{key} to {old}" if old else f"remove embedding.{key}")
+    return " and ".join(steps)
+
+
+def _shaped(key: str, shaping: str) -> str:
+    found = re.fullmatch(
+        r"(pooling (?P<pooling>'\w+'))?( and )?(passage_prefix (?P<passage_prefix>.+))?", shaping
+    )
+    return (found and found[key]) or ""

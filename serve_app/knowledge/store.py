@@ -14,6 +14,7 @@ from serve_app.config import Config
 from serve_app.errors import HeadwaterError
 from serve_app.knowledge.collection import Collection
 from serve_app.knowledge.rows import RECORD, schema
+from serve_app.knowledge.settings import way_back
 from serve_app.storage import path_name, workspace_uri
 
 FORMAT_VERSION = 1
@@ -113,7 +114,7 @@ class Store:
             raise HeadwaterError(
                 "invalid-request",
                 f"collection {name!r} was embedded with {model}, not {self._embedding_model}; "
-                f"set embedding.id to {model}, {_WAY_OUT}",
+                f"{way_back(model, self._embedding_model)}, {_WAY_OUT}",
             )
         return collection
 
