@@ -22,6 +22,7 @@ _NO_DELIMITER = "\0"
 _EXCEL_HINT = re.compile(r'"?sep=([,;|\t])"?[,;]*\n', re.IGNORECASE)
 # How a value with leading zeros is written, so that Excel keeps them.
 _EXCEL_TEXT = re.compile(r'="([^"]*)"')
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?%?")
 
 csv.field_size_limit(MOST_CHARACTERS)
 
@@ -32,16 +33,29 @@ def read(file: File) -> list[Document]:
         text, delimiter = "\n" + text[hint.end() :], hint[1]
     else:
         usual_first = "\t,;|" if file.ending == ".tsv" else ",;\t|"
-        delimiter = max(_NO_DELIMITER + usual_first, key=lambda mark: _regularity(text, mark))
+        delimiter = max(_NO_DELIMITER + usual_first, key=lambda mark: _fitness(text, mark))
     rows = _rows(text, delimiter)
     sample = list(islice(rows, _SAMPLE_ROWS))
     outline = Outline()
     if sample:
         at = _header_position(sample)
-        body = tables.named(file, sample[at], chain(sample[at + 1 :], rows))
+        if _is_numbers(sample[at]):
+            body: Iterator[str] = map(tables.plain, chain(sample[at:], rows))
+        else:
+            body = tables.named(file, sample[at], chain(sample[at + 1 :], rows))
         for paragraph in chain(map(tables.plain, sample[:at]), body):
             outline.add(paragraph)
     return [file.document(outline.sections())]
+
+
+def _is_numbers(row: list[str]) -> bool:
+    return all(_NUMBER.fullmatch(cell) for cell in map(str.strip, row) if cell)
+
+
+def _fitness(text: str, delimiter: str) -> tuple[int, bool]:
+    """With no header, commas part rows such as `1,5;2,5` as evenly as semicolons do."""
+    first_row = text[:_SAMPLE_CHARACTERS].lstrip().partition("\n")[0].split(delimiter)
+    return _regularity(text, delimiter), _is_numbers(first_row)
 
 
 def _regularity(text: str, delimiter: str) -> int:

@@ -46,6 +46,20 @@ def test_an_uneven_table_loses_and_misnames_nothing(content, last_row):
     assert paragraphs("a.csv", content)[-1] == last_row
 
 
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("1,-2.5,3e4\n4,5,six\n", ["1 | -2.5 | 3e4", "4 | 5 | six"]),
+        ("1,5;2,5\n3,5;4,5\n", ["1,5 | 2,5", "3,5 | 4,5"]),
+        ("7\n8\n", ["7", "8"]),
+        ("Readings\n1,2\n3,4\n", ["Readings", "1 | 2", "3 | 4"]),
+        ("town,2020\nSaltby,4\n", ["town | 2020", "town: Saltby; 2020: 4"]),
+    ],
+)
+def test_a_row_of_numbers_is_no_header(content, rows):
+    assert paragraphs("a.csv", content) == rows
+
+
 def test_an_unclosed_quote_is_refused_by_its_line():
     assert "line 4 has a stray quote" in refusal("a.csv", 'a,b\n"x\ny",1\n"open,2\nz,3\n')
 
