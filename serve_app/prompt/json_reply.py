@@ -9,12 +9,13 @@ import msgspec
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from serve_app.errors import HeadwaterError
+from serve_app.prompt.patterns import check_pattern
 from serve_app.service import Reply
 
 _OPENING_FENCE = re.compile(r"```(?:json)?", re.IGNORECASE)
@@ -32,7 +33,10 @@ def validator_of(schema: dict[str, Any]) -> Validator:
     root = Resource.from_contents(schema, default_specification=DRAFT202012)
     nothing_remote: Registry[Any] = Registry()
     _check_references(root, nothing_remote.resolver_with_root(root))
-    return dialect(schema, registry=nothing_remote)
+    linear: type[Validator] = extend(dialect, {"pattern": check_pattern})  # type: ignore[no-untyped-call]
+    # A reference to a root that names its dialect would bring back the stock class.
+    unnamed = {key: value for key, value in schema.items() if key != "$schema"}
+    return linear(unnamed, registry=nothing_remote)
 
 
 def _check_references(part: Resource[Any], resolver: Any) -> None:
