@@ -53,7 +53,10 @@ async def serve(context: Context, fields: Fields) -> Replies:
         yield {"version": snapshot.version}
     else:
         snapshot = await context.store.fresh(context.config_owner)
-        yield {"version": snapshot.version} | operation(_shown(snapshot), fields)
+        shown = _shown(snapshot)
+        if fields["operation"] == "list" and SYSTEM_KEY not in snapshot.of(PROMPT):
+            del shown[PROMPT][SYSTEM_KEY]  # `tg-import-workspace` skips whatever is listed
+        yield {"version": snapshot.version} | operation(shown, fields)
 
 
 def _shown(snapshot: Snapshot) -> _Types:

@@ -167,3 +167,25 @@ async def test_templates_render_as_the_real_ibis_renders_them(official, tmp_path
     assert len(real) > 1000
     for source, text in real.items():
         assert await IbisPart("t", source).render(VARIABLES) == text, source
+
+
+def test_a_workspace_moves_in_one_file(official, server, tmp_path):
+    if official.line == "1.7":
+        pytest.skip("1.7 has no workspaces")
+    (tmp_path / "wend.txt").write_text("The Wend rises on Harter Fell.")
+    out = official.python(
+        server.url,
+        f"""
+        os.chdir({str(tmp_path)!r})
+        command("tg-set-prompt", "--system", "Be brief.")
+        command("tg-set-prompt", "--id", "greet", "--prompt", "Greet the reader.")
+        command("tg-add-library-document", "-k", "text/plain", "--id", "urn:w", "wend.txt")
+        command("tg-export-workspace", "-o", "all.tgx")
+        command("tg-import-workspace", "-w", "new", "-i", "all.tgx", "--process")
+        out["prompts"] = command("tg-show-prompts", "-w", "new")
+        out["collections"] = command("tg-list-collections", "-w", "new")
+        """,
+    )
+    assert "Be brief." in out["prompts"]
+    assert "Greet the reader." in out["prompts"]
+    assert "default" in out["collections"]
