@@ -5,12 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
+from serve_app.launch.cluster import NODE_ENVIRONMENT
 from tests.support.provider import DROP, HANG, Script, answer
 from tests.support.wire import until
 
 DOCUMENTED = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+AS_A_JOB = NODE_ENVIRONMENT | {"RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "1"}
 LEFT = ["break", "async break", "raise", "cancelled reply", "plain", "rag", "exit"]
 # Follows the examples, in their driver. Each call's prompt tells the provider what to play.
 CHECKS = """
@@ -97,7 +100,8 @@ def script_for(call):
     return others.get(call.prompt) or answer("Hello", ", ", "world")
 
 
-async def test_the_documented_examples_run_and_leaving_stops_the_model(cluster, provider, tmp_path):
+@pytest.mark.parametrize("env", [{}, pytest.param(AS_A_JOB, marks=pytest.mark.deploy)])
+async def test_the_examples_run_and_leaving_stops_the_model(cluster, provider, tmp_path, env):
     """All in one driver, since each takes seconds to start."""
     provider.play(script_for)
     settings = provider.settings() | {"data": str(tmp_path / "data")}
@@ -105,7 +109,7 @@ async def test_the_documented_examples_run_and_leaving_stops_the_model(cluster, 
     examples = re.findall(
         r"```python\n(.*?)```", Path("docs/ray-handles.md").read_text(), re.DOTALL
     )
-    ran = driver(cluster, "\n".join([*examples, CHECKS]), tmp_path)
+    ran = driver(cluster, "\n".join([*examples, CHECKS]), tmp_path, **env)
     assert ran.returncode == 0, ran.stderr
     assert "Traceback" not in ran.stderr
     *printed, report = (line for line in ran.stdout.splitlines() if "pid=" not in line)
