@@ -106,7 +106,11 @@ APART = {
     "gateway": ELASTIC,
     "llm": ELASTIC,
 }
-FIXED = dict.fromkeys(SERVICES, HEAD) | {"gateway": HEAD | {"replicas": 2}, "llm": {"replicas": 3}}
+# A node has two CPUs, so three replicas of `llm` cannot share one.
+FIXED = dict.fromkeys(SERVICES, HEAD) | {
+    "gateway": HEAD | {"replicas": 2},
+    "llm": {"replicas": 3, "cpus": 1},
+}
 
 
 async def test_what_one_node_ingests_another_answers(cluster, model):
