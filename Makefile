@@ -12,6 +12,8 @@ run: setup
 test: setup
 	$(ISOLATE) $(BIN)/pytest $(ARGS)
 
+test-deploy: ISOLATE = scripts/loopback-only
+
 # Each installs the other programs that it needs, and runs the tests with its marker.
 test-integration test-cluster test-deploy: test-%: setup
 	for script in tests/$*/install/*; do $$script || exit; done
@@ -36,6 +38,6 @@ setup: .venv/installed
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev]'
 	@touch $@
 
-# Pins what is installed now.
+# Pins what pyproject.toml has gained. ARGS=--upgrade raises every pin.
 constraints:
-	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable | grep -vE '^(pip|setuptools|uv)==' > constraints.txt
+	$(BIN)/uv pip compile --quiet --no-header --no-annotate --extra dev pyproject.toml -o constraints.txt $(ARGS)

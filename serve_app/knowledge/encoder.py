@@ -12,7 +12,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
-from tokenizers import Tokenizer, Truncation
+from tokenizers import Tokenizer
 
 from serve_app.knowledge.embedding import Vectors
 from serve_app.knowledge.embedding_files import ONNX_FILE, TENSORS_FILE, stated, unusable
@@ -29,20 +29,19 @@ class Encoder:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         with _graph_file(folder) as graph:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
         self._inputs = [wanted.name for wanted in self._session.get_inputs()]
         self._output = self._session.get_outputs()[0].name
         self.dimensions: int = self.encode(["A first run"], 32, "mean").shape[1]
 
     def count(self, text: str) -> int:
-        return len(self._tokenizer.encode(text, padding=None, truncation=None).ids)
+        return len(self._tokenizer.encode(text).ids)
 
     def encode(self, texts: Sequence[str], window: int, pooling: Pooling) -> Vectors:
         """Reads the first `window` tokens of each text."""
-        cut, characters = Truncation(window), window * _TOKEN_CHARACTERS
-        # Half a surrogate pair in one question must not fail the others that share its run.
-        starts = (text[:characters].encode(errors="replace").decode() for text in texts)
-        rows = [self._tokenizer.encode(start, padding=None, truncation=cut).ids for start in starts]
+        rows = [self._first_ids(text, window) for text in texts]
         lengths = np.array([len(row) for row in rows])
         mask = np.arange(lengths.max()) < lengths[:, None]
         ids = np.zeros(mask.shape, np.int64)
@@ -55,6 +54,13 @@ class Encoder:
         [states] = self._session.run([self._output], {name: given[name] for name in self._inputs})
         pooled = states[:, 0] if pooling == "cls" else states.sum(1, where=mask[:, :, None])
         return np.asarray(pooled / np.linalg.norm(pooled, axis=1, keepdims=True), np.float32)
+
+    def _first_ids(self, text: str, window: int) -> list[int]:
+        # Half a surrogate pair in one question must not fail the others that share its run.
+        start = text[: window * _TOKEN_CHARACTERS].encode(errors="replace").decode()
+        tokens = self._tokenizer.encode(start, add_special_tokens=False)
+        tokens.truncate(window - self._tokenizer.num_special_tokens_to_add(False))
+        return list(self._tokenizer.post_process(tokens).ids)
 
 
 @cache

@@ -179,7 +179,7 @@ SAMPLES = {
 @pytest.mark.parametrize("kind", SAMPLES)
 async def test_the_prompt_fits_the_window_by_a_real_tokenizer(ingest, ask, provider, kind):
     folder = hub.download("HuggingFaceTB/SmolLM2-135M-Instruct", ["tokenizer.json"])
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     await ingest("sample.txt", SAMPLES[kind])
     await collect(ask(SAMPLES[kind][:40], max_tokens=500))
     assert 400 < len(tokenizer.encode(provider.calls[0].prompt).ids) <= 2048 - 500
