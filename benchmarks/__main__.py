@@ -28,11 +28,11 @@ class Row:
 
 ROWS = [
     Row("portkey", "portkey", 250),
-    Row("relay", "relay", 500),
-    Row("text-completion", "headwater", 500),
-    Row("text-completion-socket", "headwater", 400, ("--api=ws",)),
-    Row("prompt", "headwater", 400, ("--service=prompt",)),
-    Row("agent", "headwater", 300, ("--service=agent",)),
+    Row("relay", "relay", 550),
+    Row("text-completion", "headwater", 550),
+    Row("text-completion-socket", "headwater", 500, ("--api=ws",)),
+    Row("prompt", "headwater", 450, ("--service=prompt",)),
+    Row("agent", "headwater", 350, ("--service=agent",)),
 ]
 
 

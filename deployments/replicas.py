@@ -17,7 +17,6 @@ from deployments.census import ServeCensus
 from deployments.placement import report_unusable_nodes
 from deployments.priority import Background
 from deployments.trunk import Link, Sender
-from deployments.trunk.wire import waits_to_be_heard
 from serve_app.config import Config
 from serve_app.errors import describe
 from serve_app.events import Failed
@@ -86,8 +85,7 @@ class ServiceReplica(_Replica):
     async def carry(
         self, link: str, number: int, request: object, caller: Caller
     ) -> AsyncGenerator[object, None]:
-        events = self._service(request, caller)
-        return self._sender.carry(link, number, events, waits_to_be_heard(request))
+        return self._sender.carry(link, number, self._service(request, caller))
 
 
 class LibraryReplica(ServiceReplica):

@@ -30,6 +30,11 @@ Texts = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    @property
+    def removes(self) -> bool:
+        """Then a second try would say `not-found`, or remove what was stored in between."""
+        return False
+
     @classmethod
     def checked(cls, fields: object) -> Self:
         """Raises HeadwaterError, which names each bad field."""
@@ -183,6 +188,10 @@ class DeleteRequest(Request):
 
     collection: Name
     document_id: str | None
+
+    @property
+    def removes(self) -> bool:
+        return True
 
 
 class LibraryTask(Request):

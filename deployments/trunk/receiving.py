@@ -23,9 +23,8 @@ from deployments.trunk.wire import (
     Ticket,
     decode,
     may_repeat,
-    waits_to_be_heard,
 )
-from serve_app.events import Ending, Failed
+from serve_app.events import Action, Ending, Failed
 from serve_app.observability.metrics import LOST
 from serve_app.requests import Caller
 from serve_app.service import Stream
@@ -114,8 +113,7 @@ class Link:
         deadline, losses = loop.time() + ROUTING_SECONDS, 0
         while True:
             number, inflow = self._start(request, caller)
-            unread, read, ended = inflow.unread, 0, False
-            reported = -WINDOW_BYTES if waits_to_be_heard(request) else 0
+            unread, read, reported, ended = inflow.unread, 0, 0, False
             try:
                 while not ended:
                     if not unread:
@@ -125,7 +123,8 @@ class Link:
                         break
                     event = decode(data)
                     ended = isinstance(event, Ending)
-                    if (read := read + len(data)) - reported > WINDOW_BYTES // 2:
+                    read += len(data)
+                    if read - reported > WINDOW_BYTES // 2 or type(event) is Action:
                         inflow.read = reported = read
                         self._report(number, inflow)
                     yield event

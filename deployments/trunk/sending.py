@@ -13,7 +13,7 @@ from deployments.trunk.wire import (
     Ticket,
     encode,
 )
-from serve_app.events import Failed
+from serve_app.events import Action, Failed
 from serve_app.service import Stream
 
 # By link. Module state, since `report` arrives at the actor and not at the deployment's object.
@@ -21,9 +21,8 @@ _trunks: dict[str, "_Trunk"] = {}
 
 
 class _Outflow:
-    def __init__(self, trunk: "_Trunk", number: int, events: Stream, window: int) -> None:
+    def __init__(self, trunk: "_Trunk", number: int, events: Stream) -> None:
         self._sent = self._read = 0
-        self._window = window
         self._room = asyncio.Event()
         self.task = asyncio.create_task(self._pump(trunk, number, events))
 
@@ -38,7 +37,9 @@ class _Outflow:
                     return
                 trunk.put(number, data)
                 self._sent += len(data)
-                while self._sent - self._read > self._window:
+                # A stream that was read is never repeated, and so neither is an agent's tool.
+                window = 0 if type(event) is Action else WINDOW_BYTES
+                while self._sent - self._read > window:
                     self._room.clear()
                     await self._room.wait()
 
@@ -47,7 +48,6 @@ class _Outflow:
             self.task.cancel()
         else:
             self._read = max(self._read, read)
-            self._window = WINDOW_BYTES
             self._room.set()
 
 
@@ -61,13 +61,13 @@ class _Trunk:
         self._beat_due = False
         self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
 
-    def start(self, number: int, events: Stream, window: int) -> asyncio.Task[None]:
+    def start(self, number: int, events: Stream) -> asyncio.Task[None]:
         def forget(_: object) -> None:
             del self.outflows[number]
             if not self.outflows:
                 self._changed.set()
 
-        outflow = self.outflows[number] = _Outflow(self, number, events, window)
+        outflow = self.outflows[number] = _Outflow(self, number, events)
         outflow.task.add_done_callback(forget)
         return outflow.task
 
@@ -107,11 +107,11 @@ class Sender:
         self._actor = actor
 
     async def carry(
-        self, link: str, number: int, events: Stream, wait_to_be_heard: bool = False
+        self, link: str, number: int, events: Stream
     ) -> AsyncGenerator[Ticket | Batch, None]:
         """The messages of one Serve call."""
         trunk = _trunks.get(link) or _trunks.setdefault(link, _Trunk(carrier=number))
-        task = trunk.start(number, events, 0 if wait_to_be_heard else WINDOW_BYTES)
+        task = trunk.start(number, events)
         try:
             yield Ticket(self._actor, trunk.carrier)
             if trunk.carrier == number:

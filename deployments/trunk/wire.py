@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from serve_app.events import Event
-from serve_app.requests import AgentRequest, DeleteRequest
+from serve_app.requests import Request
 
 # A stream may run this far ahead of its reader. An ordinary answer fits, and needs no report.
 WINDOW_BYTES = 128 * 1024
@@ -29,10 +29,4 @@ class Ticket(NamedTuple):
 
 
 def may_repeat(request: object) -> bool:
-    """A second delete would say `not-found`, or remove what was stored in between."""
-    return not isinstance(request, DeleteRequest)
-
-
-def waits_to_be_heard(request: object) -> bool:
-    """An agent pauses until its first event is read, so that no run is repeated after a tool."""
-    return isinstance(request, AgentRequest)
+    return not (isinstance(request, Request) and request.removes)

@@ -146,13 +146,17 @@ class Actor:
         return len(tries) >= MAX_TRIES_OF_A_CALL or not all(each.failed for each in tries)
 
     async def act(self, attempts: list[Attempt], tokens_each: int) -> Stream:
-        tasks = [
-            asyncio.create_task(attempt.run(self._context, self._seconds, tokens_each, self._usage))
-            for attempt in attempts
-        ]
+        tasks: list[asyncio.Task[None]] = []
         try:
             for attempt in attempts:
                 yield Action(attempt.exchange.call.name, attempt.exchange.arguments)
+                # All start together, but only once the caller knows that the run has acted.
+                tasks = tasks or [
+                    asyncio.create_task(
+                        each.run(self._context, self._seconds, tokens_each, self._usage)
+                    )
+                    for each in attempts
+                ]
                 pieces, renumbering = [], None
                 while (piece := await attempt.output.get()) is not None:
                     if isinstance(piece, Sources):

@@ -71,6 +71,10 @@ class RecordRequest(LibraryTask):
     id: Id | None = None
     details: Details = {}
 
+    @property
+    def removes(self) -> bool:
+        return self.action == "remove"
+
 
 class KeepFileRequest(LibraryTask):
     id: Id

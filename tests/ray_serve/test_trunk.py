@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deployments.trunk import Link, Sender, receiving, sending
-from deployments.trunk.wire import WINDOW_BYTES, waits_to_be_heard
-from serve_app.events import Done, Failed, Result, Text
+from deployments.trunk.wire import WINDOW_BYTES
+from serve_app.events import Action, Done, Failed, Result, Text
 from serve_app.requests import AgentRequest, Caller, DeleteRequest
 from tests.support.wire import all_of, until
 
@@ -40,7 +40,7 @@ class Handle:
 
     async def messages(self, link, number, request, caller):
         await self.dawdle()
-        carried = self.sender.carry(link, number, self.service(request), waits_to_be_heard(request))
+        carried = self.sender.carry(link, number, self.service(request))
         async with aclosing(carried):
             async for message in carried:
                 await self.dawdle()
@@ -213,7 +213,7 @@ def test_a_request_that_kills_its_replicas_is_given_up():
     run(scenario())
 
 
-def test_an_agent_does_not_act_until_its_first_event_is_read():
+def test_an_agent_does_not_act_until_its_action_is_read():
     acted = count()
 
     async def service(_):
@@ -221,13 +221,13 @@ def test_an_agent_does_not_act_until_its_first_event_is_read():
             for call in handle.calls:
                 call.cut_off = True
                 asyncio.get_running_loop().call_later(0.05, call.die)
-        yield Text("First")
+        yield Action("pay", {})
         next(acted)
         yield Done()
 
     async def scenario():
         events = await all_of(Link(handle)(AgentRequest(question="Pay"), Caller()))
-        assert (events, next(acted)) == ([Text("First"), Done()], 1)
+        assert (events, next(acted)) == ([Action("pay", {}), Done()], 1)
 
     handle, attempts = Handle(service), count()
     run(scenario())
