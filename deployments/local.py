@@ -37,8 +37,11 @@ def _wait_for_ray_to_die() -> None:
 
 
 def main(folder: str, report_to: str) -> None:
+    leaving = threading.Lock()
+
     def leave_with_parent() -> None:
         sys.stdin.read()
+        leaving.acquire()
         end_session(os.getpid())
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
@@ -55,6 +58,7 @@ def main(folder: str, report_to: str) -> None:
         report = {"error": last_line(error)}
     os.write(int(report_to), json.dumps(report).encode() + b"\n")
     _wait_for_ray_to_die()
+    leaving.acquire()  # if it was the clean-up that ended Ray, let that finish
     os._exit(1)
 
 

@@ -113,5 +113,13 @@ def test_up_hands_on_its_flags(run, monkeypatch):
     monkeypatch.setattr("serve_app.launch.up", up)
     result = run("up", "--config", "c.yaml", "--port", "9", "--demo")
     assert result == (1, "", "headwater: the port is taken\n")
-    flags = {"demo": True, "host": None, "port": 9, "data": None, "model": None, "pulsar": None}
+    flags = {
+        "demo": True,
+        "host": None,
+        "port": 9,
+        "data": None,
+        "model": None,
+        "pulsar": None,
+        "address": None,
+    }
     assert calls == [("c.yaml", flags)]

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from benchmarks.servers import free_port
 from serve_app.addresses import is_loopback
 from serve_app.errors import SetupError
 from tests.support.up import HEADWATER, SMALL_MODEL, Up, survivors
@@ -28,7 +29,7 @@ def test_a_mistake_is_one_line_before_ray_starts(tmp_path, flags, cause):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         flags = [flag.format(taken=port, folder=tmp_path) for flag in flags]
-        command = [HEADWATER, "up", f"--data={tmp_path}", f"--port={port - 1}", *flags]
+        command = [HEADWATER, "up", f"--data={tmp_path}", f"--port={free_port()}", *flags]
         ran = subprocess.run(command, capture_output=True, text=True)
     [line] = ran.stderr.splitlines()
     assert ran.returncode
@@ -57,6 +58,7 @@ def test_only_the_replicas_token_guarded_ports_are_beyond_loopback(cluster):
         assert len(wide) <= ("ServeReplica" in process.cmdline()[0]), process.cmdline()
 
 
+@pytest.mark.integration
 def test_the_demo_answers_and_nothing_outlives_a_sigkill(cluster, tmp_path):
     elsewhere = {"RAY_ADDRESS": cluster.ray_address}
     neighbours = [cluster.replica("gateway"), cluster.replica("llm")]
