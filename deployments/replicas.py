@@ -1,6 +1,7 @@
 """The Ray Serve shells: one for any service, and one for the gateway."""
 
 import asyncio
+import gc
 import resource
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, aclosing, suppress
@@ -34,6 +35,8 @@ HEALTH_SECONDS = 2
 # For a load balancer to see that a node's last gateway is leaving.
 NOTICE_SECONDS = 10
 MAX_OPEN_FILES = 65536
+# At Python's defaults the collector walks every open stream again and again, and tokens wait.
+GC_THRESHOLDS = (20_000, 20, 100)
 
 
 class _Replica:
@@ -42,6 +45,7 @@ class _Replica:
         self._handles = handles
         self._resources = AsyncExitStack()
         _allow_many_sockets()
+        gc.set_threshold(*GC_THRESHOLDS)
         return {name: Link(handle) for name, handle in handles.items()}
 
     async def down(self) -> list[str]:
