@@ -33,7 +33,9 @@ def collector():
 @pytest.fixture(scope="module")
 def up(running_provider, collector, tmp_path_factory):
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "100"}
-    with Up(tmp_path_factory.mktemp("observed"), running_provider.settings(), env=env) as up:
+    scaling = {"services": {"gateway": {"replicas": 2}, "prompt": {"replicas": 2}}}
+    settings = running_provider.settings() | {"scaling": scaling}
+    with Up(tmp_path_factory.mktemp("observed"), settings, env=env) as up:
         yield up
 
 
@@ -44,11 +46,36 @@ async def test_one_scrape_and_the_status_show_every_replica(up, provider):
         await read_until_text(messages)
         assert risen("open_streams", service="llm") == risen("open_streams", service="prompt") == 1
         table = subprocess.check_output([HEADWATER, "status", "--url", up.url], text=True)
-    rows = {cells[0]: cells for cells in map(str.split, table.splitlines()[1:])}
-    assert [rows[name][-1] for name in ("llm", "prompt", "agent")] == ["1", "1", "0"]
-    assert {(cells[1], cells[3]) for cells in rows.values()} == {("healthy", "running")}
+    rows = [line.split() for line in table.splitlines()[1:]]
+    streams = {name: sorted(row[-1] for row in rows if row[0] == name) for name, *_ in rows}
+    assert [streams[name] for name in ("llm", "prompt", "agent")] == [["1"], ["0", "1"], ["0"]]
+    assert {(row[1], row[3]) for row in rows} == {("healthy", "running")}
     assert Scrape(up.url)("replica_up") == len(rows)
     await until(lambda: risen("cancels_total") == 2)
+
+
+async def test_either_gateway_counts_each_stream_once(up, provider):
+    before = Scrape(up.url)
+    for _ in range(20):
+        await all_of(over_sse(up.url, "prompt", question()))
+    for after in (Scrape(up.url) for _ in range(10)):
+        for service in ("prompt", "llm"):
+            labels = {"service": service}
+            assert after("streams_total", **labels) - before("streams_total", **labels) == 20
+        assert len({(s.name, *s.labels.items()) for s in after.samples}) == len(after.samples)
+
+
+def test_figures_keep_coming_while_the_controller_is_stuck(up):
+    replicas = min(Scrape(up.url)("replica_up") for _ in range(20))  # both gateways have a list
+    [controller] = (p for p in up.descendants() if "ServeController" in " ".join(p.cmdline()))
+    controller.suspend()
+    try:
+        assert Scrape(up.url)("replica_up") == replicas
+        ran = subprocess.run([HEADWATER, "status", "--url", up.url], capture_output=True, text=True)
+    finally:
+        controller.resume()
+    assert ran.returncode == 1
+    assert "unknown" in ran.stdout
 
 
 async def test_the_id_and_the_trace_cross_replicas_and_the_prompt_stays_out(
