@@ -27,12 +27,12 @@ class Row:
 
 
 ROWS = [
-    Row("portkey", "portkey", 250),
-    Row("relay", "relay", 550),
-    Row("text-completion", "headwater", 550),
-    Row("text-completion-socket", "headwater", 500, ("--api=ws",)),
-    Row("prompt", "headwater", 450, ("--service=prompt",)),
-    Row("agent", "headwater", 350, ("--service=agent",)),
+    Row("portkey", "portkey", 300),
+    Row("relay", "relay", 600),
+    Row("text-completion", "headwater", 700),
+    Row("text-completion-socket", "headwater", 600, ("--api=ws",)),
+    Row("prompt", "headwater", 550, ("--service=prompt",)),
+    Row("agent", "headwater", 500, ("--service=agent",)),
 ]
 
 

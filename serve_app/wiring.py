@@ -45,7 +45,7 @@ BLUEPRINTS = {
         "serve_app.knowledge.graph_rag", GraphRagRequest | SearchRequest, ("prompt",)
     ),
     "agent": Blueprint(
-        "serve_app.agent.service", AgentRequest, ("prompt", "document-rag", "graph-rag")
+        "serve_app.agent.service", AgentRequest, ("llm", "document-rag", "graph-rag")
     ),
 }
 

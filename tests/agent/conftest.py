@@ -31,7 +31,7 @@ async def agent_with(config, provider):
 
         async def agent_with(*tools, **settings):
             changed = config.model_dump() | {"agent": {"tools": tools, **settings}}
-            opening = open_service(Config.checked(changed), services["prompt"], None, None)
+            opening = open_service(Config.checked(changed), services["llm"], None, None)
             return Agent(await stack.enter_async_context(opening), provider)
 
         yield agent_with
