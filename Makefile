@@ -4,7 +4,7 @@ TEST_MODEL := local:HuggingFaceTB/SmolLM2-135M-Instruct
 # A prefix for the commands that start Ray. CI gives scripts/loopback-only.
 ISOLATE ?=
 
-.PHONY: run test test-integration test-cluster test-deploy lint bench setup constraints
+.PHONY: run test test-integration test-cluster test-deploy soak lint bench setup constraints
 
 run: setup
 	@$(BIN)/headwater up --demo $(ARGS)
@@ -18,6 +18,9 @@ test-deploy: ISOLATE = scripts/loopback-only
 test-integration test-cluster test-deploy: test-%: setup
 	for script in tests/$*/install/*; do $$script || exit; done
 	$(ISOLATE) $(BIN)/pytest -m $* $(ARGS)
+
+soak: setup
+	$(ISOLATE) $(BIN)/pytest -m soak $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

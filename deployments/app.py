@@ -7,8 +7,9 @@ from typing import Any
 from ray import serve
 
 from deployments import bridge
+from deployments.gateway import GatewayReplica
 from deployments.placement import check_data_is_shared, options_for
-from deployments.replicas import DRAIN_SECONDS, GatewayReplica, LibraryReplica, ServiceReplica
+from deployments.replicas import DRAIN_SECONDS, LibraryReplica, ServiceReplica
 from serve_app.config import Config, load_config
 from serve_app.gateway.access import Access
 from serve_app.wiring import BLUEPRINTS

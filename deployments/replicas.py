@@ -1,4 +1,4 @@
-"""The Ray Serve shells: one for any service, and one for the gateway."""
+"""The Ray Serve shell of a service."""
 
 import asyncio
 import gc
@@ -10,19 +10,13 @@ from typing import Any
 import ray
 from pydantic import TypeAdapter, ValidationError
 from ray.serve.handle import DeploymentHandle
-from starlette.types import ASGIApp
 
 from deployments import bucket
-from deployments.autoscaling import OPEN_STREAMS
-from deployments.census import ServeCensus
-from deployments.placement import report_unusable_nodes
 from deployments.priority import Background
 from deployments.trunk import Link, Sender
 from serve_app.config import Config
 from serve_app.errors import describe
 from serve_app.events import Failed
-from serve_app.gateway.app import Gateway
-from serve_app.gateway.listener import bind, listeners_on, listening
 from serve_app.observability import logs
 from serve_app.requests import Caller
 from serve_app.service import Stream
@@ -32,8 +26,6 @@ Handles = Mapping[str, DeploymentHandle[Any]]
 
 DRAIN_SECONDS = 600
 HEALTH_SECONDS = 2
-# For a load balancer to see that a node's last gateway is leaving.
-NOTICE_SECONDS = 10
 MAX_OPEN_FILES = 65536
 # At Python's defaults the collector walks every open stream again and again, and tokens wait.
 GC_THRESHOLDS = (20_000, 20, 100)
@@ -103,50 +95,6 @@ class LibraryReplica(ServiceReplica):
     async def check_health(self) -> None:
         """Serve calls this every few seconds, which catches the threads that pools add."""
         self._background.lower()
-
-
-class GatewayReplica(_Replica):
-    """Listens itself. Ray's direct ingress reads bodies without bound, and cannot bind its port
-    again while old connections linger."""
-
-    async def __init__(self, config: Config, handles: Handles) -> None:  # type: ignore[misc]
-        bucket.complete_aws_variables(config.data)
-        self._port, self._leaving = config.port, False
-        self._links = self._connect(handles)
-        self._gateway = Gateway(config, self._links, self.down, ServeCensus())
-        self._resources.push_async_callback(self._gateway.aclose)
-        if not await asyncio.to_thread(_has_siblings):
-            bind(config.host, config.port).close()  # the port is never shared with a stranger
-        bound = bind(config.host, config.port, shared=True)
-        self._listener = await self._resources.enter_async_context(
-            listening(self._gateway, bound, config.keep_alive, grace=1)
-        )
-        self._resources.push_async_callback(self._drain)
-        self._resources.callback(asyncio.create_task(report_unusable_nodes(config)).cancel)
-
-    async def down(self) -> list[str]:
-        return ["gateway"] if self._leaving else await super().down()
-
-    async def record_autoscaling_stats(self) -> dict[str, float]:
-        return {OPEN_STREAMS: sum(link.open_streams for link in self._links.values())}
-
-    async def _drain(self) -> None:
-        """Serve waits only for the requests that it routed here."""
-        if await asyncio.to_thread(listeners_on, self._port) <= 1:
-            self._leaving = True
-            await asyncio.sleep(NOTICE_SECONDS)
-        await self._listener.drain(DRAIN_SECONDS)
-
-    def __serve_build_asgi_app__(self) -> ASGIApp:
-        return self._gateway
-
-
-def _has_siblings() -> bool:
-    """Whether this deployment has other replicas, be they starting, serving or draining."""
-    own = ray.get_runtime_context().get_actor_name() or ""
-    family = own.rpartition("#")[0] + "#"
-    actors: Any = ray.util.list_named_actors(all_namespaces=True)
-    return any(actor["name"] != own and actor["name"].startswith(family) for actor in actors)
 
 
 def _allow_many_sockets() -> None:

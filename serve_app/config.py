@@ -14,6 +14,7 @@ from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_va
 from serve_app.agent.settings import AgentConfig
 from serve_app.errors import HeadwaterError, SetupError, describe
 from serve_app.knowledge.settings import EmbeddingConfig
+from serve_app.quota.settings import LimitsConfig
 from serve_app.scaling import ScalingConfig
 from serve_app.settings import ImportPath, ModelSettings, Seconds, Settings, absolute
 from serve_app.trustgraph.bus.settings import PulsarConfig
@@ -84,6 +85,7 @@ class Config(Settings):
     service_models: dict[str, str] = {}
     embedding: EmbeddingConfig = EmbeddingConfig()
     agent: AgentConfig = AgentConfig()
+    limits: LimitsConfig = LimitsConfig()
     scaling: ScalingConfig = ScalingConfig()
     pulsar: PulsarConfig | None = None
 

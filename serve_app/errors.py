@@ -11,22 +11,29 @@ if TYPE_CHECKING:
 class HeadwaterError(Exception):
     """A `Failed` event as an exception."""
 
-    def __init__(self, code: ErrorCode, message: str, retryable: bool = False) -> None:
-        super().__init__(code, message, retryable)
+    def __init__(
+        self,
+        code: ErrorCode,
+        message: str,
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(code, message, retryable, retry_after)
         self.code: ErrorCode = code
         self.message = message
         self.retryable = retryable
+        self.retry_after = retry_after
 
     def __str__(self) -> str:
         return self.message
 
     @classmethod
     def of(cls, failed: Failed) -> Self:
-        return cls(failed.code, failed.message, failed.retryable)
+        return cls(failed.code, failed.message, failed.retryable, failed.retry_after)
 
     @property
     def event(self) -> Failed:
-        return Failed(self.code, self.message, self.retryable)
+        return Failed(self.code, self.message, self.retryable, self.retry_after)
 
 
 def failure_of(error: Exception, request_id: str | None = None) -> Failed:

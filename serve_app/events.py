@@ -136,11 +136,15 @@ class Done(_Event, frozen=True):
 
 
 class Failed(_Event, frozen=True):
-    """The stream broke off, and any text before this is incomplete."""
+    """The stream broke off, and any text before this is incomplete.
+
+    `retry_after` is the seconds to wait before trying again, where they are known.
+    """
 
     code: ErrorCode
     message: str
     retryable: bool = False
+    retry_after: float | None = None
 
 
 Ending = Done | Failed

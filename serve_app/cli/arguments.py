@@ -5,6 +5,8 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from serve_app.cli.key_flags import add_key_flags
+
 
 class Parser(ArgumentParser):
     def __init__(self, **settings: Any) -> None:
@@ -167,5 +169,7 @@ COMMANDS = {
     "prompt": ("fill in a template and send it to the model", "answers:prompt", _prompt),
     "agent": ("have the agent answer a question with its tools", "answers:agent", _agent),
     "status": ("show the services, their replicas and their load", "status:status", _server),
+    "keys": ("create, list and revoke API keys", "keys:keys", add_key_flags),
+    "usage": ("show what each key has used of each model", "usage:usage", _server),
     "models": ("list the server's models, and try each", "models:models", _server),
 }

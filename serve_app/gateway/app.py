@@ -11,6 +11,7 @@ from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
+from serve_app.access.identity import OPERATOR, admitted
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Failed, Result
@@ -20,12 +21,17 @@ from serve_app.gateway.reading import read_body, read_json
 from serve_app.gateway.responses import CallResponse, json_response
 from serve_app.gateway.socket import Multiplexer, socket_token
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
+from serve_app.mcp_server.door import McpDoor
 from serve_app.observability.census import Census, this_process
 from serve_app.observability.identified import HEADER, Identified
 from serve_app.observability.routes import routes
+from serve_app.openai_api import routes as openai_api
+from serve_app.openapi import routes as openapi
+from serve_app.quota.meter import Meter
 from serve_app.service import Stream
 from serve_app.trustgraph.edge import Edge
 from serve_app.trustgraph.requests import KINDS, writer_for
+from serve_app.web import routes as web
 from serve_app.wiring import Services
 
 HEALTH_PATH = "/healthz"
@@ -40,18 +46,26 @@ class Gateway:
         services: Services,
         down: Callable[[], Awaitable[list[str]]],
         census: Census = this_process,
+        meter: Meter | None = None,
     ) -> None:
         """`down` names the services that cannot answer now."""
         self._config = config
-        self._services = services
+        self._meter = meter or Meter(config)
+        self._services = services = self._meter.around(services)
         self._down = down
         self._access = Access(config)
         self._edge = edge = Edge(config, services)
+        self._mcp = McpDoor(config, services, edge)
         self._router = Router(
             [
                 Route(HEALTH_PATH, self._health),
                 Route("/api/v1/models", self._models),
                 *routes(config, census),
+                *self._meter.routes(),
+                *openai_api.routes(config, services, edge),
+                *self._mcp.routes(),
+                *openapi.routes(),
+                *web.routes(),
                 *(
                     Route(path, partial(self._knowledge, read), methods=[method])
                     for method, path, read in knowledge.ROUTES
@@ -83,6 +97,8 @@ class Gateway:
         await app(scope, receive, send)
 
     async def aclose(self) -> None:
+        await self._mcp.aclose()
+        await self._meter.aclose()
         await self._edge.aclose()
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -96,6 +112,7 @@ class Gateway:
                     self._access.check_token(bearer(connection))
                 elif scope["path"] != SOCKET_PATH:
                     self._access.check_token(socket_token(connection))
+            admitted.set(OPERATOR)
             await self._route(scope, receive, send)
         except HeadwaterError as error:
             path = scope.get("path_params", {})

@@ -1,0 +1,5 @@
+from serve_app.gateway.routing import Endpoint
+
+
+def routes() -> list[Endpoint]:
+    return []
