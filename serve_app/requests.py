@@ -130,7 +130,10 @@ class PromptRequest(ChatRequest):
 
 
 class DocumentRagRequest(ModelRequest):
+    """`messages` are the turns before this question."""
+
     query: Query
+    messages: list[Message] = []
     collection: Name = "default"
     doc_limit: int = Field(20, gt=0, le=1000)
 
@@ -160,7 +163,10 @@ class PastStep(Request):
 
 
 class AgentRequest(ModelRequest):
+    """`messages` are the turns before this question, and `history` the steps taken on it."""
+
     question: Query
+    messages: list[Message] = []
     history: list[PastStep] = []
     state: str | None = None
     group: Texts = ["default"]
