@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
-from starlette.routing import Route, Router, WebSocketRoute
+from starlette.responses import Response
+from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from serve_app.access.identity import OPERATOR, admitted
+from serve_app.access.identity import OPERATOR, admitted, require
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Failed, Result
@@ -19,6 +19,7 @@ from serve_app.gateway import imports, knowledge
 from serve_app.gateway.access import Access, bearer
 from serve_app.gateway.reading import read_body, read_json
 from serve_app.gateway.responses import CallResponse, json_response
+from serve_app.gateway.routing import Endpoint, Entry, SocketEndpoint, find
 from serve_app.gateway.socket import Multiplexer, socket_token
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
 from serve_app.mcp_server.door import McpDoor
@@ -35,7 +36,6 @@ from serve_app.web import routes as web
 from serve_app.wiring import Services
 
 HEALTH_PATH = "/healthz"
-SOCKET_PATH = "/api/v1/socket"
 _MAX_BASE64_BODY_BYTES = MAX_UPLOAD_BYTES * 4 // 3 + 2**20
 
 
@@ -56,31 +56,27 @@ class Gateway:
         self._access = Access(config)
         self._edge = edge = Edge(config, services)
         self._mcp = McpDoor(config, services, edge)
-        self._router = Router(
-            [
-                Route(HEALTH_PATH, self._health),
-                Route("/api/v1/models", self._models),
-                *routes(config, census),
-                *self._meter.routes(),
-                *openai_api.routes(config, services, edge),
-                *self._mcp.routes(),
-                *openapi.routes(),
-                *web.routes(),
-                *(
-                    Route(path, partial(self._knowledge, read), methods=[method])
-                    for method, path, read in knowledge.ROUTES
-                ),
-                Route("/api/v1/import-core", partial(imports.import_core, edge), methods=["POST"]),
-                Route("/api/v1/{kind}", self._service, methods=["POST"]),
-                Route("/api/v1/flow/{flow}/service/{kind}", self._service, methods=["POST"]),
-                WebSocketRoute(SOCKET_PATH, self._socket),
-                WebSocketRoute(
-                    "/api/v1/flow/{flow}/import/{kind}", partial(imports.import_frames, edge)
-                ),
-            ],
-            redirect_slashes=False,
-            default=self._no_route,
-        )
+        self.routes: list[Entry] = [
+            Endpoint("GET", HEALTH_PATH, self._health, None),
+            Endpoint("GET", "/api/v1/models", self._models, "ask"),
+            *routes(config, census),
+            *self._meter.routes(),
+            *openai_api.routes(config, services, edge),
+            *self._mcp.routes(),
+            *openapi.routes(),
+            *web.routes(),
+            *(
+                Endpoint(method, path, partial(self._knowledge, read), needs)
+                for method, path, read, needs in knowledge.ROUTES
+            ),
+            Endpoint("POST", "/api/v1/import-core", partial(imports.import_core, edge), "write"),
+            Endpoint("POST", "/api/v1/{kind}", self._service, "ask"),
+            Endpoint("POST", "/api/v1/flow/{flow}/service/{kind}", self._service, "ask"),
+            SocketEndpoint("/api/v1/socket", self._socket, "ask", checks_each_call=True),
+            SocketEndpoint(
+                "/api/v1/flow/{flow}/import/{kind}", partial(imports.import_frames, edge), "write"
+            ),
+        ]
         self._app: ASGIApp = self._guarded
         if self._access.origins:
             self._app = CORSMiddleware(
@@ -93,7 +89,7 @@ class Gateway:
         self._app = Identified(self._app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._router if scope["type"] == "lifespan" else self._app
+        app = Router() if scope["type"] == "lifespan" else self._app
         await app(scope, receive, send)
 
     async def aclose(self) -> None:
@@ -103,55 +99,63 @@ class Gateway:
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Every route passes here, so none can forget a check."""
-        connection = HTTPConnection(scope)
+        route, fits = find(self.routes, scope)
         try:
-            # Probes come from anywhere, and the socket may get its token in a frame.
-            if scope["path"] != HEALTH_PATH:
-                self._access.check_site(connection)
-                if scope["type"] == "http":
-                    self._access.check_token(bearer(connection))
-                elif scope["path"] != SOCKET_PATH:
-                    self._access.check_token(socket_token(connection))
-            admitted.set(OPERATOR)
-            await self._route(scope, receive, send)
+            self._admit(HTTPConnection(scope), route)
+            if route and fits:
+                if route.metered:
+                    self._meter.admit()
+                await route.handle(scope, receive, send)
+            else:
+                await self._wrong_method(route, scope)(scope, receive, send)
         except HeadwaterError as error:
-            path = scope.get("path_params", {})
-            message = writer_for(path.get("kind", "")).failure(error.event)
-            await json_response(message, scope["type"] == "http" and self._says_200(path))(
-                scope, receive, send
-            )
+            await self._refusal(route, scope, error.event)(scope, receive, send)
         except ClientDisconnect:
             pass
 
-    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["app"] = self  # so that a route raises for a wrong method, and sends no plain text
-        try:
-            await self._router(scope, receive, send)
-        except HTTPException:
-            kind = scope["path_params"].get("kind")
-            if kind and kind not in KINDS and not self._edge.is_further(kind):
-                await self._no_route(scope, receive, send)
-            await self._wrong_method(scope)(scope, receive, send)
+    def _admit(self, connection: HTTPConnection, route: Entry | None) -> None:
+        if connection.scope["path"] != HEALTH_PATH:  # probes come from anywhere
+            self._access.check_site(connection)
+        if not (needs := route.needs if route else "ask"):
+            return
+        if connection.scope["type"] == "http":
+            self._access.check_token(bearer(connection))
+        elif not (isinstance(route, SocketEndpoint) and route.checks_each_call):
+            self._access.check_token(socket_token(connection))
+        admitted.set(OPERATOR)
+        require(needs)
 
-    def _wrong_method(self, scope: Scope) -> ASGIApp:
+    def _refusal(self, route: Entry | None, scope: Scope, failed: Failed) -> ASGIApp:
+        if route and route.refusal:
+            return route.refusal(failed)
+        path = scope.get("path_params", {})
+        message = writer_for(path.get("kind", "")).failure(failed)
+        return json_response(message, scope["type"] == "http" and self._says_200(path))
+
+    def _wrong_method(self, route: Entry | None, scope: Scope) -> ASGIApp:
+        """Raises HeadwaterError if no method would do."""
+        kind = scope.get("path_params", {}).get("kind")
+        if not route or (kind and kind not in KINDS and not self._edge.is_further(kind)):
+            cause = f"there is nothing at {scope['path']}: it is not served"
+            raise HeadwaterError("not-found", cause)
         methods = {
             method
-            for route in self._router.routes
-            if isinstance(route, Route) and route.path == scope["route"].path
-            for method in route.methods or ()
+            for other in self.routes
+            if isinstance(other, Endpoint) and other.path == route.path
+            for method in other.methods or ()
         }
         allowed = ", ".join(sorted(methods))
-        cause = f"{scope['path']} takes {allowed}, not {scope['method']}"
-        response = json_response(writer_for("").failure(Failed("invalid-request", cause)))
-        response.status_code, response.headers["allow"] = 405, allowed
+        failed = Failed(
+            "invalid-request", f"{scope['path']} takes {allowed}, not {scope['method']}"
+        )
+        response = self._refusal(route, scope, failed)
+        if isinstance(response, Response):
+            response.status_code, response.headers["allow"] = 405, allowed
         return response
 
     def _says_200(self, path: dict[str, str]) -> bool:
         """Whether a failure has the status 200 here, as TrustGraph's clients need."""
         return "flow" in path or self._edge.is_further(path.get("kind", ""))
-
-    async def _no_route(self, scope: Scope, receive: Receive, send: Send) -> None:
-        raise HeadwaterError("not-found", f"there is nothing at {scope['path']}: it is not served")
 
     async def _health(self, request: Request) -> ASGIApp:
         if down := await self._down():
@@ -192,4 +196,4 @@ class Gateway:
         return CallResponse(messages, call.streaming, self._config.keep_alive)
 
     async def _socket(self, socket: WebSocket) -> None:
-        await Multiplexer(socket, self._edge, self._access).run()
+        await Multiplexer(socket, self._edge, self._access, self._meter).run()

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
 
+from serve_app.access.identity import Role
 from serve_app.errors import HeadwaterError
 from serve_app.gateway.reading import read_body, read_json
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
@@ -70,11 +71,11 @@ def query_of(request: Request) -> Fields:
     return {**request.query_params, "streaming": request.query_params.get("streaming") == "true"}
 
 
-ROUTES: list[tuple[str, str, Reader]] = [
-    ("POST", "/api/v1/search", _search),
-    ("POST", "/api/v1/documents", _ingest),
-    ("GET", "/api/v1/documents", _list_documents),
-    ("DELETE", "/api/v1/documents", _delete_document),
-    ("GET", "/api/v1/collections", _list_collections),
-    ("DELETE", "/api/v1/collections", _delete_collection),
+ROUTES: list[tuple[str, str, Reader, Role]] = [
+    ("POST", "/api/v1/search", _search, "ask"),
+    ("POST", "/api/v1/documents", _ingest, "write"),
+    ("GET", "/api/v1/documents", _list_documents, "ask"),
+    ("DELETE", "/api/v1/documents", _delete_document, "write"),
+    ("GET", "/api/v1/collections", _list_collections, "ask"),
+    ("DELETE", "/api/v1/collections", _delete_collection, "write"),
 ]

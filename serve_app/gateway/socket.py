@@ -13,6 +13,7 @@ from serve_app.gateway.access import Access, bearer
 from serve_app.gateway.reading import read_json
 from serve_app.gateway.responses import encode
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_STREAMS_PER_SOCKET
+from serve_app.quota.meter import Meter
 from serve_app.trustgraph.edge import Edge
 from serve_app.trustgraph.frames import CallId, frame_of
 from serve_app.trustgraph.replies import Writer
@@ -22,10 +23,11 @@ MAX_ID_CHARACTERS = 1000
 
 
 class Multiplexer:
-    def __init__(self, socket: WebSocket, edge: Edge, access: Access) -> None:
+    def __init__(self, socket: WebSocket, edge: Edge, access: Access, meter: Meter) -> None:
         self._socket = socket
         self._edge = edge
         self._access = access
+        self._meter = meter
         self._token: object = socket_token(socket)
         self._calls: dict[CallId, tuple[asyncio.Task[None], Writer]] = {}
         self._telling: set[asyncio.Task[None]] = set()
@@ -66,6 +68,7 @@ class Multiplexer:
                 return self._end(call_id, Failed("invalid-request", "this id is in use"))
             self._access.check_token(self._token)
             writer = writer_for(str(frame.get("service")))
+            self._meter.admit()
             self._start(call_id, frame, writer)
         except Exception as error:
             self._tell(frame_of(call_id, writer.failure(failure_of(error))))

@@ -4,19 +4,19 @@ import asyncio
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from serve_app.config import Config
 from serve_app.events import Done, Result
 from serve_app.gateway.knowledge import PlainWriter, query_of
 from serve_app.gateway.responses import CallResponse
+from serve_app.gateway.routing import Endpoint
 from serve_app.observability.census import Census, status
 from serve_app.observability.exposition import CONTENT_TYPE, exposition
 from serve_app.service import Stream
 
 
-def routes(config: Config, census: Census) -> list[Route]:
+def routes(config: Config, census: Census) -> list[Endpoint]:
     async def get_metrics(request: Request) -> ASGIApp:
         page = await asyncio.to_thread(exposition, await census())
         return Response(page, media_type=CONTENT_TYPE)
@@ -32,4 +32,7 @@ def routes(config: Config, census: Census) -> list[Route]:
             PlainWriter().messages(events(), streaming), streaming, config.keep_alive
         )
 
-    return [Route("/metrics", get_metrics), Route("/api/v1/status", get_status)]
+    return [
+        Endpoint("GET", "/metrics", get_metrics, "admin", metered=False),
+        Endpoint("GET", "/api/v1/status", get_status, "admin", metered=False),
+    ]
