@@ -50,12 +50,14 @@ class Writer:
         return {"end_of_stream": True}
 
     def failure(self, failed: Failed) -> Message:
-        error = {
+        error: Message = {
             "type": self._error_type,
             "message": failed.message,
             "code": failed.code,
             "retryable": failed.retryable,
         }
+        if failed.retry_after is not None:
+            error["retry_after"] = failed.retry_after
         return {"error": error} | self.closing()
 
     def write(self, event: Event) -> Message | None:
