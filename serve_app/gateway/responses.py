@@ -1,8 +1,10 @@
 """Sends a call's messages over HTTP, as one JSON reply or as Server-Sent Events."""
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from starlette.responses import Response
@@ -29,7 +31,27 @@ _SSE_HEADERS = [
     (b"x-accel-buffering", b"no"),
 ]
 
+MessageT = TypeVar("MessageT")
+MessageT_contra = TypeVar("MessageT_contra", contravariant=True)
+
 encode = msgspec.json.Encoder().encode
+
+
+class Wire(Protocol[MessageT_contra]):
+    """How one format puts its messages on HTTP."""
+
+    def reply(self, message: MessageT_contra, streaming: bool) -> Response | None:
+        """Asked while no byte has been sent: the whole reply, or None to stream this message."""
+
+    def chunk(self, message: MessageT_contra) -> bytes:
+        """The message as Server-Sent Events. It may be empty."""
+
+
+def reply_with(body: object, status: int = 200, retry_after: float | None = None) -> Response:
+    headers = {"www-authenticate": "Bearer"} if status == 401 else {}
+    if status in (429, 503):
+        headers["retry-after"] = str(math.ceil(retry_after or 1))
+    return Response(encode(body), status, headers, "application/json")
 
 
 def status_of(message: Message, on_flow_path: bool) -> int:
@@ -39,30 +61,37 @@ def status_of(message: Message, on_flow_path: bool) -> int:
 
 
 def json_response(message: Message, on_flow_path: bool = False) -> Response:
-    status = status_of(message, on_flow_path)
-    headers = {"www-authenticate": "Bearer"} if status == 401 else None
-    return Response(encode(message), status, headers, "application/json")
+    retry_after = message.get("error", {}).get("retry_after")
+    return reply_with(message, status_of(message, on_flow_path), retry_after)
 
 
-async def _hang_up(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
+class _OwnWire:
+    def __init__(self, on_flow_path: bool) -> None:
+        self._on_flow_path = on_flow_path
+
+    def reply(self, message: Message, streaming: bool) -> Response | None:
+        if streaming and status_of(message, self._on_flow_path) == 200:
+            return None
+        return json_response(message, self._on_flow_path)
+
+    def chunk(self, message: Message) -> bytes:
+        return b"data: %b\n\n" % encode(message)
 
 
-class CallResponse:
+class WireResponse:
     """Runs a call for as long as its caller stays."""
 
     def __init__(
         self,
-        messages: AsyncGenerator[Message, None],
+        wire: Wire[MessageT],
+        messages: AsyncGenerator[MessageT, None],
         streaming: bool,
         keep_alive: float,
-        on_flow_path: bool = False,
     ) -> None:
+        self._wire: Wire[Any] = wire
         self._messages = messages
         self._streaming = streaming
         self._keep_alive = keep_alive
-        self._on_flow_path = on_flow_path
         self._started = self._spoke = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -76,7 +105,8 @@ class CallResponse:
                     (answering, leaving), timeout=self._keep_alive, return_when="FIRST_COMPLETED"
                 )
                 if self._streaming and not (done or self._spoke):
-                    await self._write(b": keep-alive\n\n")
+                    await self._start()
+                    await send(_body(b": keep-alive\n\n"))
             if answering.done():
                 answering.result()
         finally:
@@ -84,23 +114,48 @@ class CallResponse:
             leaving.cancel()
 
     async def _answer(self, scope: Scope, receive: Receive) -> None:
+        send, chunk, whole = self._send, self._wire.chunk, None
         async with aclosing(self._messages) as messages:
             async for message in messages:
                 # The headers wait for the first message, so that a refusal has its true status.
-                if not self._started and (
-                    not self._streaming or status_of(message, self._on_flow_path) != 200
-                ):
-                    self._streaming = False
-                    await json_response(message, self._on_flow_path)(scope, receive, self._send)
-                else:
-                    await self._write(b"data: %b\n\n" % encode(message), message["end_of_stream"])
+                if not self._started:
+                    if whole := self._wire.reply(message, self._streaming):
+                        break
+                    await self._start()
+                self._spoke = True
+                await send(_body(chunk(message)))
+        self._streaming = False
+        if whole:
+            await whole(scope, receive, send)
+        else:
+            await self._start()
+            await send({"type": "http.response.body"})
 
-    async def _write(self, data: bytes, last: bool = False) -> None:
-        self._spoke = True
+    async def _start(self) -> None:
         if not self._started:
             self._started = True
-            start = {"type": "http.response.start", "status": 200, "headers": [*_SSE_HEADERS]}
-            await self._send(start)
-        if last:
-            self._streaming = False
-        await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+            await self._send(
+                {"type": "http.response.start", "status": 200, "headers": [*_SSE_HEADERS]}
+            )
+
+
+class CallResponse(WireResponse):
+    """A call in Headwater's own messages, which are TrustGraph's too."""
+
+    def __init__(
+        self,
+        messages: AsyncGenerator[Message, None],
+        streaming: bool,
+        keep_alive: float,
+        on_flow_path: bool = False,
+    ) -> None:
+        super().__init__(_OwnWire(on_flow_path), messages, streaming, keep_alive)
+
+
+def _body(data: bytes) -> dict[str, Any]:
+    return {"type": "http.response.body", "body": data, "more_body": True}
+
+
+async def _hang_up(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

@@ -55,7 +55,7 @@ class Attempts:
         message = f"{self.model.config.id}: {error.message[:MAX_ERROR_CHARACTERS]}"
         if wait:
             message += f" (try again in {math.ceil(wait)} s)"
-        return HeadwaterError(error.code, message, error.retryable)
+        return HeadwaterError(error.code, message, error.retryable, wait or None)
 
     def _wait_after(self, error: HeadwaterError) -> float | None:
         """The seconds until the same model is tried again, or None if it is not."""
@@ -80,7 +80,8 @@ class Attempts:
             for model, error in self._failures
         )
         telling = min(errors, key=lambda error: (not error.retryable, error.code in _BAD_REQUESTS))
-        return HeadwaterError(telling.code, f"every model failed: {said}", telling.retryable)
+        message = f"every model failed: {said}"
+        return HeadwaterError(telling.code, message, telling.retryable, telling.retry_after)
 
 
 def _failing_ones_last(route: Sequence[Model]) -> Iterator[Model]:

@@ -40,16 +40,6 @@ _STATUS_OF = {
 class ProviderError(HeadwaterError):
     """`retry_after` is the seconds that the provider asked us to wait, or 0 to try at once."""
 
-    def __init__(
-        self,
-        code: ErrorCode,
-        message: str,
-        retryable: bool = False,
-        retry_after: float | None = None,
-    ) -> None:
-        super().__init__(code, message, retryable)
-        self.retry_after = retry_after
-
     def without(self, secrets: Iterable[str]) -> "ProviderError":
         message = self.message
         for secret in secrets:
