@@ -1,9 +1,7 @@
 """The Ray Serve shell of the gateway."""
 
 import asyncio
-from typing import Any
 
-import ray
 from starlette.types import ASGIApp
 
 from deployments import bucket
@@ -11,9 +9,11 @@ from deployments.autoscaling import OPEN_STREAMS
 from deployments.census import ServeCensus
 from deployments.placement import report_unusable_nodes
 from deployments.replicas import DRAIN_SECONDS, Handles, _Replica
+from deployments.siblings import sharing_limits
 from serve_app.config import Config
 from serve_app.gateway.app import Gateway
 from serve_app.gateway.listener import bind, listeners_on, listening
+from serve_app.quota.meter import Meter
 
 # For a load balancer to see that a node's last gateway is leaving.
 NOTICE_SECONDS = 10
@@ -27,9 +27,11 @@ class GatewayReplica(_Replica):
         bucket.complete_aws_variables(config.data)
         self._port, self._leaving = config.port, False
         self._links = self._connect(handles)
-        self._gateway = Gateway(config, self._links, self.down, ServeCensus())
+        meter = Meter(config, lambda service: self._links[service].lag)
+        self._gateway = Gateway(config, self._links, self.down, ServeCensus(), meter)
         self._resources.push_async_callback(self._gateway.aclose)
-        if not await asyncio.to_thread(_has_siblings):
+        siblings = await self._resources.enter_async_context(sharing_limits(meter))
+        if not siblings:
             bind(config.host, config.port).close()  # the port is never shared with a stranger
         bound = bind(config.host, config.port, shared=True)
         self._listener = await self._resources.enter_async_context(
@@ -53,11 +55,3 @@ class GatewayReplica(_Replica):
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         return self._gateway
-
-
-def _has_siblings() -> bool:
-    """Whether this deployment has other replicas, be they starting, serving or draining."""
-    own = ray.get_runtime_context().get_actor_name() or ""
-    family = own.rpartition("#")[0] + "#"
-    actors: Any = ray.util.list_named_actors(all_namespaces=True)
-    return any(actor["name"] != own and actor["name"].startswith(family) for actor in actors)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from serve_app.settings import Settings
+from serve_app.settings import Seconds, Settings
 
 
 class KeyLimits(Settings):
@@ -13,5 +13,15 @@ class KeyLimits(Settings):
     open_streams: int | None = Field(None, ge=1)
 
 
-class LimitsConfig(KeyLimits):
-    pass
+class OverloadConfig(Settings):
+    """With `max_lag` None, no stream is refused for overload."""
+
+    max_lag: Seconds | None = 0.03
+    min_streams: int = Field(64, ge=1)
+
+
+class LimitsConfig(Settings):
+    requests_per_minute: int = Field(60_000, ge=1)
+    tokens_per_minute: int = Field(10_000_000, ge=1)
+    open_streams: int = Field(2_000, ge=1)
+    overload: OverloadConfig = OverloadConfig()

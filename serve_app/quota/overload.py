@@ -1,0 +1,87 @@
+"""Refuses new streams while the server runs late, so that the open ones keep their pace."""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Callable
+from contextvars import Context
+
+from serve_app.errors import HeadwaterError
+from serve_app.quota.settings import OverloadConfig
+
+TICK_SECONDS = 0.05
+# A burst comes faster than lag shows. So the open streams grow by this many in a tick at most.
+STEP = 100
+# Lag counts once a service has been busy this long. A burst on an idle server delays nobody else.
+GRACE_SECONDS = 1.0
+# Lag sets the ceiling to this share of the open streams.
+BACK_OFF = 0.85
+# While lag is under this share of `max_lag`, each tick lifts the ceiling this far above them.
+CALM = 0.4
+GROWTH = 1.015
+# The ceiling is dropped after this long with no lag and no refusal.
+MEMORY_SECONDS = 30.0
+RETRY_SECONDS = 1.0
+
+
+class Gate:
+    """Admits the streams of one service. Below `min_streams` it only counts them."""
+
+    def __init__(self, service: str, config: OverloadConfig, lag: Callable[[], float]) -> None:
+        self._max_lag, self._floor, self._lag = config.max_lag, config.min_streams, lag
+        self._refusal = f"the server is overloaded, and takes no new {service} stream now"
+        self.open = 0
+        self._ceiling = self._step_ends = math.inf
+        self._busy_since = self._troubled_at = 0.0
+        self._refused = False
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def enter(self) -> None:
+        """Raises HeadwaterError, or else `leave` must follow."""
+        while self._step_ends <= self.open < self._ceiling:
+            self._waiting.append(turn := asyncio.get_running_loop().create_future())
+            await turn
+        if self.open >= self._ceiling:
+            self._refused = True
+            raise HeadwaterError("unavailable", self._refusal, True, RETRY_SECONDS)
+        self.open += 1
+        if not self._timer and self._max_lag and self.open >= self._floor:
+            self._busy_since = asyncio.get_running_loop().time()
+            self._tick()
+
+    def leave(self) -> None:
+        self.open -= 1
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _tick(self) -> None:
+        loop = asyncio.get_running_loop()
+        self.judge(loop.time())
+        if self.open >= self._floor or self._ceiling < math.inf or self._waiting:
+            self._step_ends = self.open + STEP
+            self._timer = loop.call_later(TICK_SECONDS, self._tick, context=Context())
+        else:
+            self._step_ends, self._timer = math.inf, None
+        woken = len(self._waiting) if self.open >= self._ceiling else STEP
+        while woken and self._waiting:
+            if not (turn := self._waiting.popleft()).done():
+                turn.set_result(None)
+                woken -= 1
+
+    def judge(self, now: float) -> None:
+        """Moves the ceiling by the lag of this moment."""
+        strain = self._lag() / (self._max_lag or math.inf)
+        if self.open < self._floor:
+            self._busy_since = now
+        is_late = strain > 1 and now - self._busy_since >= GRACE_SECONDS
+        if is_late:
+            self._ceiling = max(self._floor, min(self._ceiling, self.open * BACK_OFF))
+        elif strain < CALM:
+            self._ceiling = max(self._ceiling, self.open * GROWTH + 1)
+        if is_late or self._refused:
+            self._troubled_at, self._refused = now, False
+        elif now - self._troubled_at > MEMORY_SECONDS:
+            self._ceiling = math.inf
