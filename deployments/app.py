@@ -49,7 +49,7 @@ def bind_services(config: Config) -> dict[str, serve.Application]:
         deployment = _deployment(
             config, LibraryReplica if name == "library" else ServiceReplica, name
         )
-        services[name] = deployment.bind(name, config, {c: services[c] for c in blueprint.calls})
+        services[name] = deployment.bind(name, config, {c: services[c] for c in blueprint.needs})
     return services
 
 

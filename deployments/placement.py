@@ -52,9 +52,14 @@ def options_for(name: str, config: Config) -> dict[str, Any]:
         actor["resources"] = _ON_HEAD_NODE
     # New replicas start before old ones stop, unless they would wait for the old ones' GPUs.
     options = {"ray_actor_options": actor, "max_surge_percent": 0 if gpus else 100}
-    if scaling.most == scaling.replicas:
-        return options | {"num_replicas": scaling.replicas}
+    if replicas := fixed_replicas(name, config):
+        return options | {"num_replicas": replicas}
     return options | {"autoscaling_config": _autoscaling(name, config)}
+
+
+def fixed_replicas(name: str, config: Config) -> int | None:
+    scaling = config.scaling.of(name)
+    return scaling.replicas if scaling.most == scaling.replicas else None
 
 
 def _autoscaling(name: str, config: Config) -> dict[str, Any]:

@@ -12,12 +12,15 @@ from pydantic import TypeAdapter, ValidationError
 from ray.serve.handle import DeploymentHandle
 
 from deployments import bucket
+from deployments.placement import fixed_replicas
 from deployments.priority import Background
-from deployments.trunk import Link, Sender
+from deployments.trunk import Link, Sender, handing_over
+from deployments.trunk.wire import Start
 from serve_app.config import Config
 from serve_app.errors import describe
 from serve_app.events import Failed
 from serve_app.observability import logs
+from serve_app.quota.lag import LoopLag
 from serve_app.requests import Caller
 from serve_app.service import Stream
 from serve_app.wiring import BLUEPRINTS, open_one
@@ -38,7 +41,9 @@ class _Replica:
         self._resources = AsyncExitStack()
         _allow_many_sockets()
         gc.set_threshold(*GC_THRESHOLDS)
-        return {name: Link(handle) for name, handle in handles.items()}
+        links: dict[str, Link] = {}
+        links |= {name: Link(handle, links) for name, handle in handles.items()}
+        return links
 
     async def down(self) -> list[str]:
         """The services behind this one that do not answer now."""
@@ -63,9 +68,18 @@ class ServiceReplica(_Replica):
     async def __init__(self, name: str, config: Config, handles: Handles) -> None:  # type: ignore[misc]
         bucket.complete_aws_variables(config.data)
         links = self._connect(handles)
-        self._service = await self._resources.enter_async_context(open_one(name, config, links))
+        onward = {called: handing_over(called, link) for called, link in links.items()}
+        opening = open_one(name, config, links, onward)
+        self._service = await self._resources.enter_async_context(opening)
         self._request = TypeAdapter(BLUEPRINTS[name].request)
-        self._sender = Sender(ray.get_runtime_context().get_actor_name() or "")
+        own = LoopLag()
+        self._sender = Sender(
+            ray.get_runtime_context().get_actor_name() or "",
+            self._service,
+            # Serve's router sees all callers' uploads, and so spreads them best.
+            None if name == "library" else fixed_replicas(name, config),
+            lambda: max([own.seconds, *(link.lag for link in links.values())]),
+        )
 
     async def __call__(self, request: object, caller: Caller | None = None) -> Stream:
         """The plain streaming handle. It takes the service's request, or a dict of its fields."""
@@ -78,10 +92,8 @@ class ServiceReplica(_Replica):
             async for event in events:
                 yield event
 
-    async def carry(
-        self, link: str, number: int, request: object, caller: Caller
-    ) -> AsyncGenerator[object, None]:
-        return self._sender.carry(link, number, self._service(request, caller))
+    async def carry(self, link: str, number: int, start: Start) -> AsyncGenerator[object, None]:
+        return self._sender.carry(link, number, start)
 
 
 class LibraryReplica(ServiceReplica):

@@ -27,7 +27,8 @@ RequestT = TypeVar("RequestT")
 Stream = AsyncGenerator[Event, None]
 Service = Callable[[RequestT, Caller], Stream]
 
-_TOKENS = frozenset((Text, Reasoning, Thought, ToolCall))
+TOKENS = frozenset((Text, Reasoning, Thought, ToolCall))
+ENDINGS = frozenset((Done, Failed))
 
 
 def ending_once(service: Service[RequestT], watcher: "Watcher | None" = None) -> Service[RequestT]:
@@ -41,7 +42,7 @@ def ending_once(service: Service[RequestT], watcher: "Watcher | None" = None) ->
         try:
             async with aclosing(service(request, watch.caller if watch else caller)) as events:
                 async for event in events:
-                    if type(event) in _TOKENS:
+                    if type(event) in TOKENS:
                         if watch:
                             watch.token()
                     elif isinstance(event, Ending):

@@ -31,18 +31,24 @@ class Blueprint:
     module: str
     request: Any
     calls: tuple[str, ...] = ()
+    # The service whose stream becomes the rest of this one's, unread.
+    passes_on: str | None = None
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (*self.calls, self.passes_on) if self.passes_on else self.calls
 
 
-# Each module has `open_service(config, *calls)`, an async context manager that gives the service.
+# Each module has `open_service(config, *needs)`, an async context manager that gives the service.
 BLUEPRINTS = {
     "llm": Blueprint("serve_app.llm.service", LlmRequest),
-    "prompt": Blueprint("serve_app.prompt.service", PromptRequest, ("llm",)),
+    "prompt": Blueprint("serve_app.prompt.service", PromptRequest, ("llm",), "llm"),
     "library": Blueprint("serve_app.knowledge.library", LibraryRequest, ("prompt",)),
     "document-rag": Blueprint(
-        "serve_app.knowledge.document_rag", DocumentRagRequest | SearchRequest, ("prompt",)
+        "serve_app.knowledge.document_rag", DocumentRagRequest | SearchRequest, (), "prompt"
     ),
     "graph-rag": Blueprint(
-        "serve_app.knowledge.graph_rag", GraphRagRequest | SearchRequest, ("prompt",)
+        "serve_app.knowledge.graph_rag", GraphRagRequest | SearchRequest, (), "prompt"
     ),
     "agent": Blueprint(
         "serve_app.agent.service", AgentRequest, ("llm", "document-rag", "graph-rag")
@@ -51,9 +57,14 @@ BLUEPRINTS = {
 
 
 @asynccontextmanager
-async def open_one(name: str, config: Config, others: Services) -> AsyncIterator[Service[Any]]:
+async def open_one(
+    name: str, config: Config, others: Services, onward: Services | None = None
+) -> AsyncIterator[Service[Any]]:
+    """`onward` has the same services as `others`, in a form that only suits passing them on."""
     blueprint = BLUEPRINTS[name]
     calls = [others[called] for called in blueprint.calls]
+    if blueprint.passes_on:
+        calls.append((onward or others)[blueprint.passes_on])
     async with (
         open_spans() as spans,
         import_module(blueprint.module).open_service(config, *calls) as service,
@@ -80,7 +91,7 @@ async def in_process(config: Config, *names: str) -> AsyncIterator[Services]:
 
         async def add(name: str) -> None:
             if name not in services:
-                for called in BLUEPRINTS[name].calls:
+                for called in BLUEPRINTS[name].needs:
                     await add(called)
                 services[name] = await stack.enter_async_context(open_one(name, config, services))
 

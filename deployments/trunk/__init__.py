@@ -1,18 +1,20 @@
 """The transport between replicas.
 
-Every request is an ordinary streaming Serve call that lasts as long as its stream, so routing,
-autoscaling and draining work as usual. The first call from a caller to a replica is the *carrier*:
-it yields the events of all that caller's streams there, in batches, and ends with the last of
-them. Later calls *ride* on it and yield only their ticket. An idle server thus has one plain
-call for each stream, a busy one sends a message for many tokens, and no trunk is ever idle.
+The first streaming Serve call from a caller to a replica is the *carrier*: it yields the events of
+all that caller's streams there, in batches. Later calls *ride* on it and yield only their ticket.
+A Serve call has no way back, so the caller posts its notes straight to the replica's actor: what it
+has read, or that it has left. That also reaches a replica that is draining.
 
-A Serve call has no way back, so the caller reports what it has read, or that it has left,
-straight to the replica's actor. That also reaches a replica that is draining.
+A Serve call costs more than a short answer does. So where the number of replicas is fixed, a ticket
+is good for a moment, and further requests travel as notes. Serve still says which replicas take
+requests, and the carrier keeps one that is leaving alive until its streams have ended.
+
+A service that would only pass another's events on *hands over*: its reader makes that call itself.
 
 When a replica is lost, a request of which nothing was read goes to another. The rest fail.
 """
 
 from deployments.trunk.receiving import Link
-from deployments.trunk.sending import Sender
+from deployments.trunk.sending import Sender, handing_over
 
-__all__ = ["Link", "Sender"]
+__all__ = ["Link", "Sender", "handing_over"]

@@ -2,38 +2,46 @@
 
 import asyncio
 import logging
-import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing
 from contextvars import Context
-from functools import lru_cache
 from itertools import count
-from typing import Any, Self
+from time import monotonic
+from typing import Any
 from uuid import uuid4
 
-import ray
 from ray.serve.handle import DeploymentHandle
 
-from deployments.trunk.sending import report
+from deployments.trunk.notes import WayBack
+from deployments.trunk.silence import Silence
 from deployments.trunk.wire import (
     BEAT_SECONDS,
     MISSED_BEATS,
+    TICKET_SECONDS,
     WINDOW_BYTES,
     Batch,
+    Call,
+    HandOver,
+    Note,
+    Outcome,
+    Start,
     Ticket,
     decode,
-    may_repeat,
 )
-from serve_app.events import Action, Ending, Failed
+from serve_app.events import Action, Failed
 from serve_app.observability.metrics import LOST
+from serve_app.observability.watch import TokenTimes
 from serve_app.requests import Caller
-from serve_app.service import Stream
+from serve_app.service import ENDINGS, TOKENS, Stream
 
 # Long enough for a replica to be replaced.
 ROUTING_SECONDS = 60
 ROUTING_BEATS = int(ROUTING_SECONDS / BEAT_SECONDS)
 # Few, since it may be the request that kills its replicas.
 RETRIES = 2
+# A larger request would go through Ray's object store, and hold up the notes behind it.
+MAX_NOTE_BYTES = 64 * 1024
 # Ray takes about a minute to give a silent node up, and may route there until then.
 _WARY_SECONDS = 90
 _LOST = b""
@@ -44,54 +52,45 @@ logger = logging.getLogger(__name__)
 class _Inflow:
     """Events that have arrived and not been read. The sender's window bounds them."""
 
-    def __init__(self) -> None:
-        self.unread: deque[bytes] = deque()
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.unread: deque[bytes | HandOver] = deque()
         self.waiter: asyncio.Future[None] | None = None
-        self.ticket: Ticket | None = None
-        self.read: int | None = 0
-        self.heard = self.unanswered = False
+        self.carrier: int | None = None
+        self.way_back: WayBack | None = None
+        self.heard = self.unanswered = self.closed = False
+        self._untold: list[Note] = []
 
-    def rides_on(self, carrier: int) -> bool:
-        return self.ticket is not None and self.ticket.carrier == carrier
-
-    def put(self, data: bytes) -> None:
-        self.unread.append(data)
+    def put(self, entry: bytes | HandOver) -> None:
+        self.unread.append(entry)
         self.heard = True
         if self.waiter and not self.waiter.done():
             self.waiter.set_result(None)
 
+    def board(self, carrier: int, way_back: WayBack) -> None:
+        self.carrier, self.way_back = carrier, way_back
+        way_back.streams += not self.closed
+        for note in self._untold:
+            way_back.post(self.number, note)
 
-class _Silence:
-    """A timeout in beats. A stall of our own loop counts as one, and so blames no replica."""
-
-    def __init__(self, limit: Callable[[], int]) -> None:
-        self.beats = 0
-        self._limit = limit
-        self._timeout = asyncio.timeout(None)
-        self._loop = asyncio.get_running_loop()
-
-    async def __aenter__(self) -> Self:
-        await self._timeout.__aenter__()
-        self._timer = self._loop.call_later(BEAT_SECONDS, self._beat)
-        return self
-
-    async def __aexit__(self, *raised: Any) -> None:
-        self._timer.cancel()
-        await self._timeout.__aexit__(*raised)
-
-    def _beat(self) -> None:
-        self.beats += 1
-        if self.beats < self._limit():
-            self._timer = self._loop.call_later(BEAT_SECONDS, self._beat)
+    def tell(self, note: Note, urgent: bool = True) -> None:
+        """Until the ticket comes, there is no address."""
+        if self.way_back:
+            self.way_back.post(self.number, note, urgent)
         else:
-            self._timeout.reschedule(0)
+            self._untold.append(note)
+
+    def close(self) -> None:
+        self.closed = True
+        if self.way_back:
+            self.way_back.streams -= 1
 
 
 class Link:
-    """Another deployment, as a service."""
+    """Another deployment, as a service. Its streams may be handed over to `others`."""
 
-    def __init__(self, handle: DeploymentHandle[Any]) -> None:
-        self._name = handle.deployment_name
+    def __init__(self, handle: DeploymentHandle[Any], others: Mapping[str, "Link"] = {}) -> None:
+        self._name, self._others = handle.deployment_name, others
         self._handle: Any = handle.options(
             method_name="carry",
             stream=True,
@@ -101,122 +100,154 @@ class Link:
         self._id = uuid4().hex
         self._numbers = count()
         self._wary_until = 0.0
+        self._replicas: int | None = None
         self._inflows: dict[int, _Inflow] = {}
         self._calls: dict[int, tuple[asyncio.Task[None], _Inflow]] = {}
+        self._ways_back: dict[int, WayBack] = {}
 
     @property
     def open_streams(self) -> int:
         return len(self._inflows)
 
-    async def __call__(self, request: object, caller: Caller) -> Stream:
+    @property
+    def lag(self) -> float:
+        """How late the slowest replica runs that has streams of this link."""
+        return max((way.lag for way in self._ways_back.values() if way.streams), default=0.0)
+
+    def __call__(self, request: object, caller: Caller) -> Stream:
+        return self._stream(Call.of(request, caller))
+
+    async def _stream(self, call: Call) -> Stream:
         loop = asyncio.get_running_loop()
-        deadline, losses = loop.time() + ROUTING_SECONDS, 0
+        deadline, losses = monotonic() + ROUTING_SECONDS, 0
         while True:
-            number, inflow = self._start(request, caller)
-            unread, read, reported, ended = inflow.unread, 0, 0, False
+            inflow = self._start(call)
+            unread, read, reported, ended, entry = inflow.unread, 0, 0, False, None
             try:
                 while not ended:
                     if not unread:
                         inflow.waiter = loop.create_future()
                         await inflow.waiter
-                    if not (data := unread.popleft()):
+                    entry = unread.popleft()
+                    if not (entry and isinstance(entry, bytes)):
                         break
-                    event = decode(data)
-                    ended = isinstance(event, Ending)
-                    read += len(data)
+                    event = decode(entry)
+                    ended = type(event) in ENDINGS
+                    read += len(entry)
                     if read - reported > WINDOW_BYTES // 2 or type(event) is Action:
-                        inflow.read = reported = read
-                        self._report(number, inflow)
+                        inflow.tell(reported := read)
                     yield event
             finally:
-                del self._inflows[number]
-                if not ended:
-                    inflow.read = None
-                    self._report(number, inflow)
+                self._inflows.pop(inflow.number).close()
+                if not (ended or isinstance(entry, HandOver)):
+                    inflow.tell(None)
             if ended:
                 return
+            if isinstance(entry, HandOver):
+                break
             if not inflow.unanswered:
-                deadline, losses = loop.time() + ROUTING_SECONDS, losses + 1
-            if read or not may_repeat(request) or losses > RETRIES or loop.time() > deadline:
+                deadline, losses = monotonic() + ROUTING_SECONDS, losses + 1
+            if read or not call.may_repeat or losses > RETRIES or monotonic() > deadline:
                 LOST[self._name] += 1
                 yield Failed("unavailable", f"the {self._name} service went away", retryable=True)
                 return
 
-    def _start(self, request: object, caller: Caller) -> tuple[int, _Inflow]:
-        number, inflow = next(self._numbers), _Inflow()
-        self._inflows[number] = inflow
-        # In the caller's context, Serve would cancel the call and its riders with the caller.
-        task = asyncio.create_task(self._call(number, inflow, request, caller), context=Context())
-        self._calls[number] = task, inflow
-        return number, inflow
-
-    async def _call(self, number: int, inflow: _Inflow, request: object, caller: Caller) -> None:
-        messages, finished = None, False
+        # Here and not in a generator of its own, which would cost each token.
+        onward = self._others[entry.service]._stream(entry.call)
+        times, ending = TokenTimes(), None
+        del call, entry  # they may be large, and the stream long
         try:
-            messages = self._handle.remote(self._id, number, request, caller)
-            async with _Silence(lambda: self._patience(request, inflow)):
-                inflow.ticket = ticket = await anext(messages)
-            if inflow.read != 0:
-                self._report(number, inflow)
-            if ticket.carrier == number:
-                await self._unload(messages)
+            async with aclosing(onward):
+                async for event in onward:
+                    if type(event) in TOKENS:
+                        times.token()
+                    elif type(event) in ENDINGS:
+                        ending = event
+                    yield event
+        finally:
+            inflow.tell(Outcome(ending, times), urgent=False)
+
+    def _start(self, call: Call) -> _Inflow:
+        number, start = next(self._numbers), Start(call.asked, tuple(self._others))
+        inflow = self._inflows[number] = _Inflow(number)
+        if (carrier := self._carrier_for(call)) is not None:
+            inflow.board(carrier, self._ways_back[carrier])
+            inflow.tell(start)
+        else:
+            # In the caller's context, Serve would cancel the call and its riders with the caller.
+            task = asyncio.create_task(self._call(inflow, call, start), context=Context())
+            self._calls[number] = task, inflow
+        return inflow
+
+    def _carrier_for(self, call: Call) -> int | None:
+        """That of the least busy replica, if every replica's ticket is still good."""
+        if not (self._replicas and call.may_repeat and len(call.asked) <= MAX_NOTE_BYTES):
+            return None
+        now = monotonic()
+        good = [(way.streams, n) for n, way in self._ways_back.items() if way.good_until > now]
+        return min(good)[1] if len(good) >= self._replicas else None
+
+    async def _call(self, inflow: _Inflow, call: Call, start: Start) -> None:
+        number, messages, finished, began = inflow.number, None, False, monotonic()
+        try:
+            messages = self._handle.remote(self._id, number, start)
+            async with Silence(lambda: self._patience(call, inflow)):
+                ticket = await anext(messages)
+            if ticket.carrier in self._calls:
+                way_back = self._board(inflow, ticket, began)
+                if ticket.carrier == number:
+                    await self._unload(messages, way_back)
+                else:
+                    async for _ in messages:
+                        pass
                 finished = True
-            elif ticket.carrier in self._calls:
-                async for _ in messages:
-                    pass
-                finished = True
-                if ticket.carrier in self._calls:
+                if ticket.carrier != number and ticket.carrier in self._calls:
                     return  # the ending is on its way, or the carrier will tell of its loss
         except Exception as error:
-            logger.warning("%s failed request %s: %r", self._name, caller.request_id, error)
-            if isinstance(error, TimeoutError) and inflow.ticket:
-                self._wary_until = time.monotonic() + _WARY_SECONDS
-            inflow.unanswered = isinstance(error, TimeoutError) and not inflow.ticket
+            logger.warning("%s failed request %s: %r", self._name, call.request_id, error)
+            if isinstance(error, TimeoutError):
+                inflow.unanswered = not inflow.way_back
+                if inflow.way_back:
+                    self._wary_until = monotonic() + _WARY_SECONDS
+        except asyncio.CancelledError:
+            pass  # by a lost note, a lost carrier, or the end of the event loop
         finally:
             del self._calls[number]
+            if way := self._ways_back.pop(number, None):
+                way.close()
             if messages is not None and not finished:
                 messages.cancel()
-        self._break_off(number)
-        if not finished:
-            for task, rider in self._calls.values():
-                if rider.rides_on(number):
-                    task.cancel()
+        self._break_off(number, cancel_riders=not finished)
 
-    def _patience(self, request: object, inflow: _Inflow) -> int:
+    def _board(self, inflow: _Inflow, ticket: Ticket, asked_at: float) -> WayBack:
+        if not (way_back := self._ways_back.get(ticket.carrier)):
+            carrying = self._calls[ticket.carrier][0]
+            way_back = self._ways_back[ticket.carrier] = WayBack(self._id, ticket, carrying.cancel)
+        way_back.good_until = max(way_back.good_until, asked_at + TICKET_SECONDS)
+        self._replicas = ticket.replicas
+        inflow.board(ticket.carrier, way_back)
+        return way_back
+
+    def _patience(self, call: Call, inflow: _Inflow) -> int:
         """The beats to wait for a ticket. A slow replica must not have its work done twice."""
-        if inflow.heard or not may_repeat(request):
+        if inflow.heard or not call.may_repeat:
             return ROUTING_BEATS
-        return MISSED_BEATS if time.monotonic() < self._wary_until else ROUTING_BEATS // 2
+        return MISSED_BEATS if monotonic() < self._wary_until else ROUTING_BEATS // 2
 
-    async def _unload(self, batches: AsyncIterator[Batch]) -> None:
+    async def _unload(self, batches: AsyncIterator[Batch], way_back: WayBack) -> None:
         inflows = self._inflows
-        async with _Silence(lambda: MISSED_BEATS) as silence:
-            async for batch in batches:
+        async with Silence(lambda: MISSED_BEATS) as silence:
+            async for way_back.lag, entries in batches:
                 silence.beats = 0
-                for stream, data in batch:
+                for stream, entry in entries:
                     if reader := inflows.get(stream):
-                        reader.put(data)
+                        reader.put(entry)
 
-    def _break_off(self, number: int) -> None:
+    def _break_off(self, number: int, cancel_riders: bool) -> None:
         """Tells a call's streams that no more will come. One that holds an ending stops there."""
-        for stream, inflow in self._inflows.items():
-            if stream == number or inflow.rides_on(number):
+        for inflow in self._inflows.values():
+            if number in (inflow.number, inflow.carrier):
                 inflow.put(_LOST)
-
-    def _report(self, number: int, inflow: _Inflow) -> None:
-        """Without a ticket there is no address yet, and `_call` reports when it comes."""
-        if inflow.ticket:
-            arguments = inflow.ticket, self._id, number, inflow.read
-            asyncio.get_running_loop().run_in_executor(None, _send_report, *arguments)
-
-
-def _send_report(ticket: Ticket, link: str, number: int, read: int | None) -> None:
-    try:
-        _actor(ticket.actor).__ray_call__.remote(report, link, number, read)
-    except ValueError:
-        logger.debug("cannot report to %s, which is gone", ticket.actor)
-
-
-@lru_cache(maxsize=1024)
-def _actor(name: str) -> Any:
-    return ray.get_actor(name, namespace="serve")
+        for task, rider in self._calls.values() if cancel_riders else ():
+            if rider.carrier == number:
+                task.cancel()

@@ -1,99 +1,157 @@
 """The end of a trunk that runs the streams."""
 
 import asyncio
+import pickle
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from contextvars import ContextVar
+from typing import Any
 
 from deployments.trunk.wire import (
     BEAT_SECONDS,
     MAX_BATCH_BYTES,
+    TICKET_SECONDS,
     WINDOW_BYTES,
     Batch,
+    Call,
+    HandOver,
+    Note,
+    Outcome,
+    Start,
     Ticket,
     encode,
 )
-from serve_app.events import Action, Failed
-from serve_app.service import Stream
+from serve_app.errors import failure_of
+from serve_app.events import Action, Ending, Failed
+from serve_app.observability.watch import current_watch
+from serve_app.requests import Caller
+from serve_app.service import Service, Stream
 
-# By link. Module state, since `report` arrives at the actor and not at the deployment's object.
+# By link. Module state, since notes arrive at the actor and not at the deployment's object.
 _trunks: dict[str, "_Trunk"] = {}
+_outflow: ContextVar["_Outflow | None"] = ContextVar("outflow", default=None)
 
 
 class _Outflow:
-    def __init__(self, trunk: "_Trunk", number: int, events: Stream) -> None:
+    def __init__(self, trunk: "_Trunk", number: int, start: Start) -> None:
+        self.reaches = start.reaches
+        self._trunk, self._number = trunk, number
         self._sent = self._read = 0
         self._room = asyncio.Event()
-        self.task = asyncio.create_task(self._pump(trunk, number, events))
+        self._outcome: asyncio.Future[Ending] | None = None
+        self.task = asyncio.create_task(self._pump(start.asked))
 
-    async def _pump(self, trunk: "_Trunk", number: int, events: Stream) -> None:
-        async with aclosing(events):
-            async for event in events:
-                try:
-                    data = encode(event)
-                except (TypeError, ValueError) as error:
-                    failed = Failed("internal", f"an event cannot be sent as JSON: {error}")
-                    trunk.put(number, encode(failed))
-                    return
-                trunk.put(number, data)
-                self._sent += len(data)
-                # A stream that was read is never repeated, and so neither is an agent's tool.
-                window = 0 if type(event) is Action else WINDOW_BYTES
-                while self._sent - self._read > window:
-                    self._room.clear()
-                    await self._room.wait()
+    async def _pump(self, asked: bytes) -> None:
+        _outflow.set(self)
+        put, number = self._trunk.put, self._number
+        try:
+            async with aclosing(self._trunk.service(*pickle.loads(asked))) as events:
+                async for event in events:
+                    if self._outcome:
+                        continue  # the ending, which the reader has
+                    try:
+                        data = encode(event)
+                    except (TypeError, ValueError) as error:
+                        failed = Failed("internal", f"an event cannot be sent as JSON: {error}")
+                        return put(number, encode(failed))
+                    put(number, data)
+                    self._sent += len(data)
+                    # A stream that was read is never repeated, and so neither is an agent's tool.
+                    window = 0 if type(event) is Action else WINDOW_BYTES
+                    while self._sent - self._read > window:
+                        self._room.clear()
+                        await self._room.wait()
+        except Exception as error:
+            put(number, encode(failure_of(error)))
 
-    def report(self, read: int | None) -> None:
-        if read is None:
-            self.task.cancel()
-        else:
-            self._read = max(self._read, read)
+    async def hand_over(self, service: str, request: object, caller: Caller) -> Stream:
+        """Stays open, and so is counted as open, until the reader says how it ended."""
+        self._watch, self._outcome = current_watch(), self._trunk.loop.create_future()
+        if self._watch:
+            self._watch.handing_over()
+        self._trunk.put(self._number, HandOver(service, Call.of(request, caller)))
+        yield await self._outcome
+
+    def take(self, note: int | Outcome | None) -> None:
+        if isinstance(note, int):
+            self._read = max(self._read, note)
             self._room.set()
+            return
+        if note and self._watch:
+            self._watch.adopt(note.times)
+        if note and note.ending and self._outcome and not self._outcome.done():
+            self._outcome.set_result(note.ending)
+        else:
+            self.task.cancel()
+
+
+def handing_over(name: str, service: Service[Any]) -> Service[Any]:
+    """For a caller that passes every event on, and ends with this service's ending."""
+
+    def stream(request: object, caller: Caller) -> Stream:
+        if (outflow := _outflow.get()) and name in outflow.reaches:
+            return outflow.hand_over(name, request, caller)
+        return service(request, caller)
+
+    return stream
 
 
 class _Trunk:
-    def __init__(self, carrier: int) -> None:
-        self.carrier = carrier
+    def __init__(self, carrier: int, service: Service[Any]) -> None:
+        self.carrier, self.service = carrier, service
         self.loop = asyncio.get_running_loop()
-        self.outflows: dict[int, _Outflow] = {}
-        self._pending: deque[tuple[int, bytes]] = deque()
+        self.open_until = 0.0
+        self._outflows: dict[int, _Outflow] = {}
+        self._pending: deque[tuple[int, bytes | HandOver]] = deque()
         self._changed = asyncio.Event()
-        self._beat_due = False
+        self._beat_due = self._closed = False
         self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
 
-    def start(self, number: int, events: Stream) -> asyncio.Task[None]:
+    def start(self, number: int, start: Start) -> asyncio.Task[None]:
         def forget(_: object) -> None:
-            del self.outflows[number]
-            if not self.outflows:
+            del self._outflows[number]
+            if not self._outflows:
                 self._changed.set()
 
-        outflow = self.outflows[number] = _Outflow(self, number, events)
+        outflow = self._outflows[number] = _Outflow(self, number, start)
         outflow.task.add_done_callback(forget)
         return outflow.task
 
-    def put(self, number: int, data: bytes) -> None:
+    def take(self, notes: list[tuple[int, Note]]) -> None:
+        """A request that comes too late never runs, and its caller sends it elsewhere."""
+        for number, note in () if self._closed else notes:
+            if isinstance(note, Start):
+                self.start(number, note)
+            elif outflow := self._outflows.get(number):
+                outflow.take(note)
+
+    def put(self, number: int, entry: bytes | HandOver) -> None:
         if not self._pending:
             self._changed.set()
-        self._pending.append((number, data))
+        self._pending.append((number, entry))
 
-    async def next_batch(self) -> Batch | None:
-        """What has gathered, with no wait for more. None once every stream has ended."""
-        while self.outflows and not (self._pending or self._beat_due):
+    async def gathered(self) -> list[tuple[int, bytes | HandOver]] | None:
+        """What has gathered, with no wait for more. None once nothing is open or may come."""
+        while not self._pending:
+            if not self._outflows and self.loop.time() > self.open_until:
+                return None
+            if self._beat_due:
+                break
             self._changed.clear()
             await self._changed.wait()
-        if not (self.outflows or self._pending):
-            return None
         self._beat_due = False
-        batch: Batch = []
-        size = 0
+        entries, size = [], 0
         while self._pending and size < MAX_BATCH_BYTES:
-            batch.append(entry := self._pending.popleft())
-            size += len(entry[1])
-        return batch
+            entries.append(numbered := self._pending.popleft())
+            entry = numbered[1]
+            size += len(entry if isinstance(entry, bytes) else entry.call.asked)
+        return entries
 
     def close(self) -> None:
+        self._closed = True
         self._timer.cancel()
-        for outflow in self.outflows.values():
+        for outflow in self._outflows.values():
             outflow.task.cancel()
 
     def _beat(self) -> None:
@@ -103,20 +161,26 @@ class _Trunk:
 
 
 class Sender:
-    def __init__(self, actor: str) -> None:
-        self._actor = actor
+    """`replicas` goes into each ticket, and `lag` into each batch."""
+
+    def __init__(
+        self, actor: str, service: Service[Any], replicas: int | None, lag: Callable[[], float]
+    ) -> None:
+        self._actor, self._service, self._replicas, self._lag = actor, service, replicas, lag
 
     async def carry(
-        self, link: str, number: int, events: Stream
+        self, link: str, number: int, start: Start
     ) -> AsyncGenerator[Ticket | Batch, None]:
         """The messages of one Serve call."""
-        trunk = _trunks.get(link) or _trunks.setdefault(link, _Trunk(carrier=number))
-        task = trunk.start(number, events)
+        trunk = _trunks.get(link) or _trunks.setdefault(link, _Trunk(number, self._service))
+        if self._replicas:
+            trunk.open_until = trunk.loop.time() + TICKET_SECONDS + BEAT_SECONDS
+        task = trunk.start(number, start)
         try:
-            yield Ticket(self._actor, trunk.carrier)
+            yield Ticket(self._actor, trunk.carrier, self._replicas)
             if trunk.carrier == number:
-                while (batch := await trunk.next_batch()) is not None:
-                    yield batch
+                while (entries := await trunk.gathered()) is not None:
+                    yield Batch(self._lag(), entries)
             else:
                 await asyncio.wait([task])
         finally:
@@ -126,7 +190,7 @@ class Sender:
                 trunk.close()
 
 
-def report(actor: object, link: str, number: int, read: int | None) -> None:
-    """Runs in the replica's actor: the reader has taken `read` bytes, or with None has left."""
-    if (trunk := _trunks.get(link)) and (outflow := trunk.outflows.get(number)):
-        trunk.loop.call_soon_threadsafe(outflow.report, read)
+def deliver(actor: object, link: str, carrier: int, notes: bytes) -> None:
+    """Runs in the replica's actor."""
+    if (trunk := _trunks.get(link)) and trunk.carrier == carrier:
+        trunk.loop.call_soon_threadsafe(trunk.take, pickle.loads(notes))

@@ -1,32 +1,75 @@
 """What the two ends of a trunk agree on."""
 
+import pickle
 from typing import NamedTuple
 
 import msgspec
 
-from serve_app.events import Event
-from serve_app.requests import Request
+from serve_app.events import Ending, Event
+from serve_app.observability.watch import TokenTimes
+from serve_app.requests import Caller, Request
 
-# A stream may run this far ahead of its reader. An ordinary answer fits, and needs no report.
+# A stream may run this far ahead of its reader. An ordinary answer fits, and needs no note.
 WINDOW_BYTES = 128 * 1024
 MAX_BATCH_BYTES = 1024 * 1024
 # A node that vanishes closes no connection. So a trunk with nothing to say sends empty batches,
 # and one that misses this many beats in a row counts as lost.
 BEAT_SECONDS = 1.0
 MISSED_BEATS = 10
-
-Batch = list[tuple[int, bytes]]
+# For this long, a replica that is leaving may still be sent requests.
+TICKET_SECONDS = 2.0
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(Event).decode
 
 
+class Call(NamedTuple):
+    """`asked` is the request and its caller, which only the replica that serves them unpacks."""
+
+    asked: bytes
+    request_id: str
+    may_repeat: bool
+
+    @classmethod
+    def of(cls, request: object, caller: Caller) -> "Call":
+        removes = isinstance(request, Request) and request.removes
+        return cls(pickle.dumps((request, caller)), caller.request_id, not removes)
+
+
+class Start(NamedTuple):
+    """`reaches` names the services that the stream may be handed over to."""
+
+    asked: bytes
+    reaches: tuple[str, ...]
+
+
 class Ticket(NamedTuple):
-    """The first message of each call: where its stream runs, and which call carries it."""
+    """The first message of each Serve call: where its stream runs, and which call carries it.
+
+    With `replicas`, the deployment has that many, and this one takes requests as notes.
+    """
 
     actor: str
     carrier: int
+    replicas: int | None
 
 
-def may_repeat(request: object) -> bool:
-    return not (isinstance(request, Request) and request.removes)
+class HandOver(NamedTuple):
+    service: str
+    call: Call
+
+
+class Outcome(NamedTuple):
+    """How a stream went on after it was handed over. With no ending, its reader left."""
+
+    ending: Ending | None
+    times: TokenTimes
+
+
+class Batch(NamedTuple):
+    lag: float
+    entries: list[tuple[int, bytes | HandOver]]
+
+
+# A number says how many bytes were read, and None that the reader has left.
+Note = Start | int | None | Outcome

@@ -28,6 +28,10 @@ class Histogram:
         self.counts[bisect_left(self.bounds, seconds)] += 1
         self.sum += seconds
 
+    def add(self, other: "Histogram") -> None:
+        self.counts = [own + more for own, more in zip(self.counts, other.counts, strict=True)]
+        self.sum += other.sum
+
 
 @dataclass(slots=True)
 class Tally:

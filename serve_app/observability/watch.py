@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from serve_app.config import Config
 from serve_app.events import Done, Ending, Failed
-from serve_app.observability.metrics import tally
+from serve_app.observability.metrics import GAP_BOUNDS, Histogram, tally
 from serve_app.observability.scope import work_on
 from serve_app.requests import Caller, ModelRequest
 
@@ -19,7 +19,7 @@ UNKNOWN_MODEL = "unknown"
 _SERVER_FAULTS = ("internal", "provider", "unavailable", "timeout")
 
 logger = logging.getLogger(__name__)
-_llm_call: ContextVar["Watch"] = ContextVar("llm_call")
+_current: ContextVar["Watch | None"] = ContextVar("watch", default=None)
 
 
 class Watcher:
@@ -42,8 +42,6 @@ class Watcher:
 class Watch:
     """One stream. The service is to be given `caller`, which names this stream's span."""
 
-    __slots__ = ("_began", "_last", "_model", "_scope", "_service", "_span", "_tally", "caller")
-
     def __init__(self, service: str, model: str, caller: Caller, spans: "Spans | None") -> None:
         self._service, self._model = service, model
         self._began, self._last = monotonic(), 0.0
@@ -52,8 +50,7 @@ class Watch:
         self.caller = self._span.caller if self._span else caller
         self._tally = tally(service, model)
         self._tally.open += 1
-        if service == "llm":
-            _llm_call.set(self)
+        _current.set(self)
 
     def token(self) -> None:
         now = monotonic()
@@ -64,6 +61,15 @@ class Watch:
             if self._span:
                 self._span.first_token()
         self._last = now
+
+    def adopt(self, times: "TokenTimes") -> None:
+        """Counts tokens that went past this process."""
+        if times.first is not None:
+            self._tally.first_token.observe(self._handed_over - self._began + times.first)
+            self._tally.gaps.add(times.gaps)
+
+    def handing_over(self) -> None:
+        self._handed_over = monotonic()
 
     def answered_by(self, model: str) -> None:
         if model != self._model:
@@ -93,9 +99,31 @@ class Watch:
         self._scope.open = False
 
 
+class TokenTimes:
+    """When a stream's tokens came, for the watch of another process."""
+
+    def __init__(self) -> None:
+        self.first: float | None = None
+        self.gaps = Histogram(GAP_BOUNDS)
+        self._last = monotonic()
+
+    def token(self) -> None:
+        now = monotonic()
+        if self.first is None:
+            self.first = now - self._last
+        else:
+            self.gaps.observe(now - self._last)
+        self._last = now
+
+
+def current_watch() -> Watch | None:
+    """That of the innermost service which this task has called."""
+    return _current.get()
+
+
 def answering(model: str) -> None:
     """The `llm` service names the model that has begun to answer, which may be a fallback."""
-    if watch := _llm_call.get(None):
+    if watch := current_watch():
         watch.answered_by(model)
 
 

@@ -16,8 +16,9 @@ from serve_app.stored.watching import config_owner
 
 @asynccontextmanager
 async def open_service(
-    config: Config, llm: Service[LlmRequest]
+    config: Config, llm: Service[LlmRequest], passed_on: Service[LlmRequest] | None = None
 ) -> AsyncIterator[Service[PromptRequest]]:
+    """`passed_on` is the same service, for an answer whose events are not looked at."""
     catalog = await asyncio.to_thread(Catalog, config.data)
 
     async def stream(request: PromptRequest, caller: Caller) -> Stream:
@@ -26,10 +27,14 @@ async def open_service(
         if template.gives_json and (request.json_schema is not None or request.tools):
             message = f"template {request.id!r} gives JSON, so it takes no json_schema or tools"
             raise HeadwaterError("invalid-request", message)
+        # Many chat templates take one system text, and only at the start.
+        systems = [system, *(turn.content for turn in request.earlier if turn.role == "system")]
+        earlier = [turn for turn in request.earlier if turn.role != "system"]
         question = LlmRequest(
-            system=system,
-            messages=[Message(role="user", content=prompt), *request.messages],
+            system="\n\n".join(filter(None, systems)),
+            messages=[*earlier, Message(role="user", content=prompt), *request.messages],
             json_schema=template.schema if template.gives_json else request.json_schema,
+            strict_schema=request.strict_schema,
             tools=request.tools,
             tool_choice=request.tool_choice,
             **request.model_settings(),
@@ -40,7 +45,7 @@ async def open_service(
             yield Result(await asyncio.to_thread(read, reply, template.validator))
             yield reply.done
         else:
-            async with aclosing(llm(question, caller)) as events:
+            async with aclosing((passed_on or llm)(question, caller)) as events:
                 async for event in events:
                     yield event
 

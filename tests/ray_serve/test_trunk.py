@@ -12,21 +12,29 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deployments.trunk import Link, Sender, receiving, sending
+from deployments.trunk import Link, Sender, handing_over, notes, receiving, sending, silence
 from deployments.trunk.wire import WINDOW_BYTES
 from serve_app.events import Action, Done, Failed, Result, Text
 from serve_app.requests import AgentRequest, Caller, DeleteRequest
 from tests.support.wire import all_of, until
 
 GONE = Failed("unavailable", "the echo service went away", retryable=True)
-ACTOR = SimpleNamespace(__ray_call__=SimpleNamespace(remote=lambda f, *args: f(None, *args)))
+
+
+async def actor(name):
+    async def remote(function, *arguments):
+        await asyncio.sleep(0)
+        function(None, *arguments)
+
+    return SimpleNamespace(__ray_call__=SimpleNamespace(remote=remote))
 
 
 class Handle:
     deployment_name = "echo"
 
-    def __init__(self, service, random=None):
-        self.service, self.random, self.sender, self.calls = service, random, Sender("a"), set()
+    def __init__(self, service, random=None, replicas=None):
+        self.random, self.calls, self.made = random, set(), 0
+        self.sender = Sender("a", lambda request, _: service(request), replicas, lambda: 0.25)
 
     def options(self, **_):
         return self
@@ -36,11 +44,12 @@ class Handle:
             await asyncio.sleep(0)
 
     def remote(self, *arguments):
+        self.made += 1
         return Call(self, self.messages(*arguments))
 
-    async def messages(self, link, number, request, caller):
+    async def messages(self, link, number, start):
         await self.dawdle()
-        carried = self.sender.carry(link, number, self.service(request))
+        carried = self.sender.carry(link, number, start)
         async with aclosing(carried):
             async for message in carried:
                 await self.dawdle()
@@ -83,15 +92,22 @@ class Call:
 
 
 def run(scenario):
-    with patch.object(receiving, "_actor", lambda *_: ACTOR):
+    with patch.object(notes, "_actor", actor):
         asyncio.run(asyncio.wait_for(scenario, 20))
 
 
 streams = st.tuples(st.lists(st.sampled_from([1, 900, 70_000]), max_size=8), st.integers(0, 9))
 
 
-@given(st.lists(streams, min_size=1, max_size=6), st.integers().map(Random))
-def test_each_reader_gets_its_own_events_in_order_and_nothing_is_left_open(plans, random):
+@given(
+    st.lists(streams, min_size=1, max_size=6),
+    st.integers().map(Random),
+    st.sampled_from([None, 1]),
+    st.booleans(),
+)
+def test_each_reader_gets_its_own_events_in_order_and_nothing_is_left_open(
+    plans, random, replicas, handed_over
+):
     def expected(number):
         return [*(Text(f"{number}" * size) for size in plans[number][0]), Done(out_token=number)]
 
@@ -101,18 +117,24 @@ def test_each_reader_gets_its_own_events_in_order_and_nothing_is_left_open(plans
             yield event
 
     async def read(link, number):
-        await handle.dawdle()
+        for _ in range(random.randrange(12)):
+            await handle.dawdle()
         wanted = expected(number)[: plans[number][1] + 1]
         async with aclosing(link(number, Caller())) as events:
             assert [await anext(events) for _ in wanted] == wanted
 
     async def scenario():
-        link = Link(handle)
+        link = Link(front, {"back": Link(handle)}) if handed_over else Link(handle)
         await asyncio.gather(*(read(link, number) for number in range(len(plans))))
-        await until(lambda: not handle.calls and not sending._trunks)
+        await until(lambda: not (handle.calls or front.calls or sending._trunks))
 
-    handle = Handle(service, random)
-    run(scenario())
+    handle = Handle(service, random, replicas)
+    front = Handle(lambda number: handing_over("back", None)(number, Caller()), random, replicas)
+    with (
+        patch.multiple(sending, BEAT_SECONDS=0.002, TICKET_SECONDS=0.002),
+        patch.object(notes, "UNHURRIED_SECONDS", 0.001),
+    ):
+        run(scenario())
 
 
 def test_a_sender_stays_within_one_window_of_its_reader():
@@ -148,7 +170,7 @@ def test_an_event_that_cannot_be_sent_fails_its_own_stream_alone():
 
 @pytest.fixture
 def quick_beats(monkeypatch):
-    for end in (sending, receiving):
+    for end in (sending, silence):
         monkeypatch.setattr(end, "BEAT_SECONDS", 0.01)
 
 
@@ -235,8 +257,8 @@ def test_an_agent_does_not_act_until_its_action_is_read():
 
 def test_a_rider_whose_ticket_is_late_keeps_its_stream(quick_beats):
     class Slow(Handle):
-        async def messages(self, link, number, request, caller):
-            async for message in super().messages(link, number, request, caller):
+        async def messages(self, link, number, start):
+            async for message in super().messages(link, number, start):
                 await asyncio.sleep(0.2 if number else 0)
                 yield message
 
@@ -269,4 +291,77 @@ def test_a_call_is_made_again_if_it_is_never_taken_but_not_if_it_is_slow(quick_b
         assert next(made) == calls
 
     made = count()
+    run(scenario())
+
+
+async def echo(request):
+    yield Text(str(request))
+    yield Done()
+
+
+@pytest.mark.parametrize(("replicas", "calls"), [(1, 1), (2, 5), (None, 5)])
+def test_requests_skip_the_router_only_while_every_replica_is_known(replicas, calls):
+    async def scenario():
+        link = Link(handle)
+        for number in range(5):
+            assert await all_of(link(number, Caller())) == [Text(str(number)), Done()]
+        assert handle.made == calls
+
+    handle = Handle(echo, replicas=replicas)
+    run(scenario())
+
+
+def test_a_replica_that_serve_no_longer_routes_to_gets_no_more_requests(monkeypatch):
+    async def scenario():
+        link = Link(handle)
+        await all_of(link(1, Caller()))
+        await asyncio.sleep(0.03)
+        await all_of(link(2, Caller()))
+        assert handle.made == 2
+
+    monkeypatch.setattr(receiving, "TICKET_SECONDS", 0.02)
+    handle = Handle(echo, replicas=1)
+    run(scenario())
+
+
+def test_a_request_whose_note_is_lost_goes_by_the_router():
+    async def gone(name):
+        await asyncio.sleep(0.01)
+        raise ValueError(name)
+
+    async def scenario():
+        link = Link(Handle(echo, replicas=1))
+        with patch.object(notes, "_actor", gone):
+            for number in range(2):
+                assert await all_of(link(number, Caller())) == [Text(str(number)), Done()]
+
+    run(scenario())
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_a_stream_is_handed_over_only_to_a_reader_that_can_take_it(reachable):
+    async def service(request):
+        yield Text("found")
+        async for event in handing_over("back", own_link)(request, Caller()):
+            seen.append(event)
+            yield event
+
+    async def scenario():
+        link = Link(Handle(service), {"back": Link(Handle(echo))} if reachable else {})
+        assert await all_of(link(7, Caller())) == [Text("found"), Text("7"), Done()]
+        await until(lambda: Done() in seen)
+        assert seen == ([Done()] if reachable else [Text("7"), Done()])
+
+    seen, own_link = [], Link(Handle(echo))
+    run(scenario())
+
+
+def test_a_link_knows_the_lag_of_the_replica_that_has_its_streams():
+    async def scenario():
+        link = Link(Handle(echo, replicas=1))
+        async with aclosing(link(1, Caller())) as events:
+            await anext(events)
+            assert link.lag == 0.25
+        assert link.lag == 0
+
     run(scenario())
