@@ -115,10 +115,16 @@ class AgentConfig(Settings):
     step_format: StepFormat | None = None
     step_formats: dict[str, StepFormat] = {}
     mcp_servers: dict[str, McpServerConfig] = {}
+    mcp_origins: list[Annotated[str, Field(pattern=r"^https?://[^/*@?#\\\s]+/?$")]] = []
     tools: list[AnyTool] = [
         RagTool(type="document-query", name="search_documents"),
         RagTool(type="knowledge-query", name="search_graph"),
     ]
+
+    def lets_keys_reach(self, url: str) -> bool:
+        """Compares text, so that no two parsers can differ on which host it names."""
+        starts = tuple(f"{origin.lower().rstrip('/')}/" for origin in self.mcp_origins)
+        return url.isascii() and f"{url.lower()}/".startswith(starts)
 
     @model_validator(mode="after")
     def _tools_are_distinct_and_served(self) -> Self:

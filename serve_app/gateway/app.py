@@ -11,16 +11,19 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from serve_app.access.identity import OPERATOR, admitted, require
+from serve_app.access.guard import guarded
+from serve_app.access.identity import admitted
+from serve_app.access.keyring import REVOKED
+from serve_app.access.routes import KeyRoutes
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
-from serve_app.events import Done, Failed, Result
+from serve_app.events import Failed
 from serve_app.gateway import imports, knowledge
 from serve_app.gateway.access import Access, bearer
-from serve_app.gateway.reading import read_body, read_json
+from serve_app.gateway.reading import read_body, read_json, read_query
 from serve_app.gateway.responses import CallResponse, json_response
 from serve_app.gateway.routing import Endpoint, Entry, SocketEndpoint, find
-from serve_app.gateway.socket import Multiplexer, socket_token
+from serve_app.gateway.socket import Multiplexer, close_for, socket_token
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
 from serve_app.mcp_server.door import McpDoor
 from serve_app.observability.census import Census, this_process
@@ -29,7 +32,6 @@ from serve_app.observability.routes import routes
 from serve_app.openai_api import routes as openai_api
 from serve_app.openapi import routes as openapi
 from serve_app.quota.meter import Meter
-from serve_app.service import Stream
 from serve_app.trustgraph.edge import Edge
 from serve_app.trustgraph.requests import KINDS, writer_for
 from serve_app.web import routes as web
@@ -37,6 +39,8 @@ from serve_app.wiring import Services
 
 HEALTH_PATH = "/healthz"
 _MAX_BASE64_BODY_BYTES = MAX_UPLOAD_BYTES * 4 // 3 + 2**20
+# For a revoked key's stream to send its ending.
+_LAST_WORDS_SECONDS = 0.5
 
 
 class Gateway:
@@ -51,15 +55,16 @@ class Gateway:
         """`down` names the services that cannot answer now."""
         self._config = config
         self._meter = meter or Meter(config)
-        self._services = services = self._meter.around(services)
         self._down = down
         self._access = Access(config)
+        self._services = services = guarded(self._meter.around(services), self._access.keyring)
         self._edge = edge = Edge(config, services)
         self._mcp = McpDoor(config, services, edge)
         self.routes: list[Entry] = [
             Endpoint("GET", HEALTH_PATH, self._health, None),
             Endpoint("GET", "/api/v1/models", self._models, "ask"),
             *routes(config, census),
+            *KeyRoutes(config, self._access.keyring).routes(),
             *self._meter.routes(),
             *openai_api.routes(config, services, edge),
             *self._mcp.routes(),
@@ -96,34 +101,61 @@ class Gateway:
         await self._mcp.aclose()
         await self._meter.aclose()
         await self._edge.aclose()
+        await self._access.keyring.aclose()
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Every route passes here, so none can forget a check."""
         route, fits = find(self.routes, scope)
         try:
-            self._admit(HTTPConnection(scope), route)
-            if route and fits:
-                if route.metered:
-                    self._meter.admit()
-                await route.handle(scope, receive, send)
+            key_id = await self._admit(HTTPConnection(scope), route)
+            if not (route and fits):
+                return await self._wrong_method(route, scope)(scope, receive, send)
+            if route.metered:
+                self._meter.admit()
+            if key_id:
+                await self._until_revoked(key_id, route, scope, receive, send)
             else:
-                await self._wrong_method(route, scope)(scope, receive, send)
+                await route.handle(scope, receive, send)
         except HeadwaterError as error:
-            await self._refusal(route, scope, error.event)(scope, receive, send)
+            if not scope.get("answered"):
+                await self._refusal(route, scope, error.event)(scope, receive, send)
+            elif scope["type"] == "websocket":
+                await close_for(send, error.message)
         except ClientDisconnect:
             pass
 
-    def _admit(self, connection: HTTPConnection, route: Entry | None) -> None:
+    async def _admit(self, connection: HTTPConnection, route: Entry | None) -> str | None:
+        """Raises HeadwaterError. Returns the id of the key, if it was one that let it in."""
         if connection.scope["path"] != HEALTH_PATH:  # probes come from anywhere
             self._access.check_site(connection)
-        if not (needs := route.needs if route else "ask"):
-            return
-        if connection.scope["type"] == "http":
-            self._access.check_token(bearer(connection))
-        elif not (isinstance(route, SocketEndpoint) and route.checks_each_call):
-            self._access.check_token(socket_token(connection))
-        admitted.set(OPERATOR)
-        require(needs)
+        needs = route.needs if route else "ask"
+        if not needs or (isinstance(route, SocketEndpoint) and route.checks_each_call):
+            return None
+        token_of = bearer if connection.scope["type"] == "http" else socket_token
+        identity = await self._access.identify(connection, token_of(connection))
+        admitted.set(identity)
+        identity.require(needs)
+        if connection.scope["query_string"]:
+            query = read_query(connection)
+            identity.check_claims(query.get("workspace"), query.get("user"))
+        return identity.key_id
+
+    async def _until_revoked(
+        self, key_id: str, route: Entry, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        """Its streams end by themselves. This is for an upload, or a reader that has stalled."""
+        try:
+            async with asyncio.timeout(None) as lease:
+
+                def expire() -> None:
+                    lease.reschedule(asyncio.get_running_loop().time() + _LAST_WORDS_SECONDS)
+
+                with self._access.keyring.watching(key_id, expire):
+                    await route.handle(scope, receive, send)
+        except TimeoutError:
+            if not lease.expired():
+                raise
+            raise HeadwaterError.of(REVOKED) from None
 
     def _refusal(self, route: Entry | None, scope: Scope, failed: Failed) -> ASGIApp:
         if route and route.refusal:
@@ -165,7 +197,7 @@ class Gateway:
 
     async def _service(self, request: Request) -> ASGIApp:
         kind, flow = request.path_params["kind"], request.path_params.get("flow")
-        if kind in self._edge.operations.take_files:
+        if kind in self._edge.operations.take_files and admitted.get().has("write"):
             body = await asyncio.to_thread(
                 read_json, await read_body(request, _MAX_BASE64_BODY_BYTES)
             )
@@ -180,14 +212,8 @@ class Gateway:
             {"name": name, "id": model.id, "default": name == self._config.model}
             for name, model in self._config.models.items()
         ]
-
-        async def listing() -> Stream:
-            yield Result({"models": models})
-            yield Done()
-
         streaming = knowledge.query_of(request)["streaming"]
-        messages = knowledge.PlainWriter().messages(listing(), streaming)
-        return CallResponse(messages, streaming, self._config.keep_alive)
+        return knowledge.result_response({"models": models}, streaming, self._config.keep_alive)
 
     async def _knowledge(self, read: knowledge.Reader, request: Request) -> ASGIApp:
         call = await read(request)

@@ -2,21 +2,19 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 from starlette.requests import Request
 from starlette.types import ASGIApp
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocket
 
 from serve_app.errors import HeadwaterError, failure_of
+from serve_app.gateway.reading import read_query, stream_body
 from serve_app.gateway.responses import json_response
-from serve_app.gateway.socket import read_frame
+from serve_app.gateway.socket import close_for, read_frame
+from serve_app.limits import MAX_CORE_FILE_BYTES
 from serve_app.trustgraph.edge import Edge
 from serve_app.trustgraph.operations import served
 from serve_app.trustgraph.requests import Fields, read_fields
-
-_POLICY_VIOLATION = 1008
-_MAX_REASON_BYTES = 123
 
 logger = logging.getLogger(__name__)
 
@@ -24,16 +22,14 @@ logger = logging.getLogger(__name__)
 async def import_frames(edge: Edge, socket: WebSocket) -> None:
     """An importer reads no replies, so whatever can be refused is refused at the handshake."""
     handler = served(edge.operations.imports, socket.path_params["kind"], "import")
-    context = await edge.context(dict(socket.query_params), socket.path_params["flow"])
+    context = await edge.context(read_query(socket), socket.path_params["flow"])
     await socket.accept()
     try:
         await handler(context, _frames(socket))
     except Exception as error:
         message = failure_of(error, context.caller.request_id).message
         logger.warning("an import stopped: %s", error)
-        reason = message.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
-        with suppress(WebSocketDisconnect, RuntimeError):
-            await socket.close(_POLICY_VIOLATION, reason)
+        await close_for(socket.send, message)
 
 
 async def _frames(socket: WebSocket) -> AsyncIterator[Fields]:
@@ -48,6 +44,7 @@ async def _frames(socket: WebSocket) -> AsyncIterator[Fields]:
 async def import_core(edge: Edge, request: Request) -> ASGIApp:
     if not edge.operations.import_core:
         raise HeadwaterError("not-found", "import-core is not served")
-    query = read_fields(dict(request.query_params))
+    query = read_fields(read_query(request))
     context = await edge.context(query, query.get("flow"))
-    return json_response(await edge.operations.import_core(context, query, request.stream()))
+    body = stream_body(request, MAX_CORE_FILE_BYTES)
+    return json_response(await edge.operations.import_core(context, query, body))

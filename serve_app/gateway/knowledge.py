@@ -6,10 +6,12 @@ from starlette.requests import Request
 
 from serve_app.access.identity import Role
 from serve_app.errors import HeadwaterError
-from serve_app.gateway.reading import read_body, read_json
+from serve_app.events import Done, Result
+from serve_app.gateway.reading import read_body, read_json, read_query
+from serve_app.gateway.responses import CallResponse
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
 from serve_app.requests import DeleteRequest, IngestRequest, ListRequest, SearchRequest
-from serve_app.service import Reply
+from serve_app.service import Reply, Stream
 from serve_app.trustgraph.replies import Message, Writer
 from serve_app.trustgraph.requests import Call, Fields, call_of, read_fields
 
@@ -29,6 +31,16 @@ class PlainWriter(Writer):
         }
 
 
+def result_response(value: Message, streaming: bool, keep_alive: float) -> CallResponse:
+    """A value that is at hand, as the result of a call."""
+
+    async def events() -> Stream:
+        yield Result(value)
+        yield Done()
+
+    return CallResponse(PlainWriter().messages(events(), streaming), streaming, keep_alive)
+
+
 async def _search(request: Request) -> Call:
     fields = read_fields(read_json(await read_body(request, MAX_REQUEST_BYTES)))
     mode = fields.get("mode", "document")
@@ -41,9 +53,9 @@ async def _ingest(request: Request) -> Call:
     fields = query_of(request)
     if not (filename := fields.get("filename") or fields.get("id")):
         raise HeadwaterError("invalid-request", "name the document: ?filename=notes.md")
-    content = await read_body(request, MAX_UPLOAD_BYTES)
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HeadwaterError("invalid-request", "send the file itself as the body, not a form")
+    content = await read_body(request, MAX_UPLOAD_BYTES)
     file = {"document_id": fields.get("id") or filename, "filename": filename, "content": content}
     return call_of("library", IngestRequest, fields | file)
 
@@ -68,7 +80,8 @@ async def _delete_collection(request: Request) -> Call:
 
 
 def query_of(request: Request) -> Fields:
-    return {**request.query_params, "streaming": request.query_params.get("streaming") == "true"}
+    query = read_query(request)
+    return {**query, "streaming": query.get("streaming") == "true"}
 
 
 ROUTES: list[tuple[str, str, Reader, Role]] = [

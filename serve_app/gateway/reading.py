@@ -1,24 +1,38 @@
 """Reads what callers send, within the limits."""
 
+from collections.abc import AsyncIterator
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 
 from serve_app.errors import HeadwaterError
 from serve_app.limits import MAX_JSON_DEPTH
 
 
+def read_query(connection: HTTPConnection) -> dict[str, str]:
+    """Starlette would replace bad bytes, and so make one name of several."""
+    try:
+        return dict(parse_qsl(connection.scope["query_string"].decode(), True, errors="strict"))
+    except UnicodeDecodeError:
+        raise HeadwaterError("invalid-request", "the URL's query is not UTF-8") from None
+
+
 async def read_body(request: Request, limit: int) -> bytes:
+    return b"".join([part async for part in stream_body(request, limit)])
+
+
+async def stream_body(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """A body that declares too great a length is refused unread."""
     too_large = HeadwaterError("too-large", f"the body is over the limit of {limit >> 20} MiB")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    parts, size = [], 0
+    size = 0
     async for part in request.stream():
-        parts.append(part)
         if (size := size + len(part)) > limit:
             raise too_large
-    return b"".join(parts)
+        yield part
 
 
 def read_json(data: bytes) -> Any:
@@ -29,6 +43,8 @@ def read_json(data: bytes) -> Any:
         raise HeadwaterError("invalid-request", f"the request is not JSON: {error}") from None
     except RecursionError:
         raise too_deep from None
+    if data.count(b"[") + data.count(b"{") <= MAX_JSON_DEPTH:
+        return value
     level = [value]
     for _ in range(MAX_JSON_DEPTH + 1):
         containers = [

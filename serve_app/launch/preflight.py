@@ -4,6 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
+from serve_app.access import local_servers
 from serve_app.config import VLLM_ENGINE, Config
 from serve_app.errors import SetupError
 from serve_app.gateway.access import Access
@@ -33,6 +34,7 @@ def check(config: Config) -> None:
             tempfile.TemporaryFile(dir=config.data).close()
         except OSError as error:
             raise SetupError(f"cannot keep data in {config.data}: {error.strerror}") from None
+    local_servers.announce(config)
 
 
 def check_node(config: Config) -> list[str]:

@@ -27,6 +27,7 @@ class Identified:
             if message["type"] in _OPENINGS:
                 header = HEADER.encode(), request.request_id.encode()
                 message["headers"] = [*message.get("headers", ()), header]
+                scope["answered"] = True
                 TRAFFIC.responses[message.get("status", 101)] += 1
             return send(message)
 

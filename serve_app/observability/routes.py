@@ -7,13 +7,10 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from serve_app.config import Config
-from serve_app.events import Done, Result
-from serve_app.gateway.knowledge import PlainWriter, query_of
-from serve_app.gateway.responses import CallResponse
+from serve_app.gateway.knowledge import query_of, result_response
 from serve_app.gateway.routing import Endpoint
 from serve_app.observability.census import Census, status
 from serve_app.observability.exposition import CONTENT_TYPE, exposition
-from serve_app.service import Stream
 
 
 def routes(config: Config, census: Census) -> list[Endpoint]:
@@ -22,15 +19,8 @@ def routes(config: Config, census: Census) -> list[Endpoint]:
         return Response(page, media_type=CONTENT_TYPE)
 
     async def get_status(request: Request) -> ASGIApp:
-        streaming, found = query_of(request)["streaming"], status(await census())
-
-        async def events() -> Stream:
-            yield Result(found)
-            yield Done()
-
-        return CallResponse(
-            PlainWriter().messages(events(), streaming), streaming, config.keep_alive
-        )
+        found = status(await census())
+        return result_response(found, query_of(request)["streaming"], config.keep_alive)
 
     return [
         Endpoint("GET", "/metrics", get_metrics, "admin", metered=False),

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from serve_app.agent.tools.stored import MCP, TOOL, read_server, read_tool
+from serve_app.access.identity import admitted
+from serve_app.agent.tools.stored import AGENT, MCP, TOOL, read_server, read_tool
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
 from serve_app.prompt.stored import PROMPT, SYSTEM_KEY, TEMPLATE_PREFIX, read_system, read_template
@@ -26,6 +27,8 @@ _RENAMED = {
     "parameter-types": "parameter-type",
     "token-costs": "token-cost",
 }
+# Any other type may hold a secret, as the URL of an MCP entry can, and is for admins.
+_SHOWN_TO_ALL = {PROMPT, TOOL, AGENT, *_RENAMED.values()}
 
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
 _Types = dict[str, dict[str, str]]
@@ -54,6 +57,8 @@ async def serve(context: Context, fields: Fields) -> Replies:
     else:
         snapshot = await context.store.fresh(context.config_owner)
         shown = _shown(snapshot)
+        if not admitted.get().has("admin"):
+            shown = {kind: entries for kind, entries in shown.items() if kind in _SHOWN_TO_ALL}
         if fields["operation"] == "list" and SYSTEM_KEY not in snapshot.of(PROMPT):
             del shown[PROMPT][SYSTEM_KEY]  # `tg-import-workspace` skips whatever is listed
         yield {"version": snapshot.version} | operation(shown, fields)
@@ -102,7 +107,8 @@ def _put(config: Config, before: Snapshot, fields: Fields) -> Changes:
         try:
             changes[each.place] = _checked(config, before, *each.place, each.value)
         except HeadwaterError as error:
-            raise HeadwaterError("invalid-request", f"{each.type}/{each.key}: {error}") from None
+            code = error.code if error.code == "forbidden" else "invalid-request"
+            raise HeadwaterError(code, f"{each.type}/{each.key}: {error}") from None
     if tools := {key: value for (kind, key), value in changes.items() if kind == TOOL}:
         names = Counter(read_tool(*entry).name for entry in {**before.of(TOOL), **tools}.items())
         for entry in tools.items():
@@ -120,12 +126,22 @@ def _checked(config: Config, before: Snapshot, kind: str, key: str, value: str) 
         read_template(key.removeprefix(TEMPLATE_PREFIX), value)
     elif kind == TOOL:
         config.model_named(getattr(read_tool(key, value), "model", None))
-    elif kind == MCP and (server := read_server(value)).auth_token == HIDDEN:
+    elif kind == MCP:
+        return _checked_server(config, before.of(MCP).get(key), value)
+    return value
+
+
+def _checked_server(config: Config, stored: str | None, value: str) -> str:
+    server, old = read_server(value), read_server(stored) if stored else None
+    if server.auth_token == HIDDEN:
         # An entry that was read may be put back, but its token follows it to no other address.
-        old = read_server(before.of(MCP)[key]) if key in before.of(MCP) else None
         if not old or old.url != server.url:
             raise HeadwaterError("invalid-request", "auth-token: give the token itself")
-        return _text(msgspec.json.decode(value) | {"auth-token": old.auth_token})
+        value = _text(msgspec.json.decode(value) | {"auth-token": old.auth_token})
+    is_new = read_server(value) != old
+    if is_new and admitted.get().key_id and not config.agent.lets_keys_reach(server.url):
+        message = "url: a key may name only an address under the server's agent.mcp_origins"
+        raise HeadwaterError("forbidden", message)
     return value
 
 

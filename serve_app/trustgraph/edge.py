@@ -10,7 +10,7 @@ A transport makes one `Edge(config, services)` and keeps it. Then:
   and whether the request asked for a stream.
 
 Further services come from `knowledge.operations(config)`, which is called once and returns
-`Operations`, so its functions may share state:
+`Operations`, so its functions may share state. Each is for admins until `roles` lists it.
 
 - `global_services` and `flow_services` map a kind to an async generator of reply messages, called
   with `(context, fields)`. In `fields`, top-level hyphens are underscores and nulls are gone. The
@@ -27,6 +27,7 @@ Further services come from `knowledge.operations(config)`, which is called once 
 
 from contextlib import aclosing
 
+from serve_app.access.identity import OPERATOR, admitted
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError, failure_of
 from serve_app.stored.flows import DEFAULT, find_flow
@@ -45,6 +46,7 @@ from serve_app.trustgraph.requests import (
     read_fields,
     writer_for,
 )
+from serve_app.trustgraph.roles import check_role
 from serve_app.wiring import Services
 
 _LIST = "list-models"
@@ -110,6 +112,8 @@ class Edge:
             served({**KINDS, **self._further}, kind, "service")
             operation = self._further[kind]
         fields = _fields(body, workspace)
+        if kind not in KINDS:
+            check_role(kind, fields.get("operation"))
         streaming = is_streaming(fields)
         context = await self.context(fields, None if kind in self._global else flow)
         only_one = over_rest and not streaming
@@ -124,6 +128,7 @@ async def _list_models(context: Context, _: Fields) -> Replies:
 def _fields(body: object, workspace: object) -> Fields:
     fields = read_fields(body)
     if workspace:
+        admitted.get(OPERATOR).check_claims(fields.get("workspace"))
         fields["workspace"] = workspace
     return fields
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
+from serve_app.access.identity import OPERATOR, admitted
 from serve_app.errors import HeadwaterError
+from serve_app.gateway.reading import read_json
+from serve_app.limits import MAX_JSON_DEPTH
 from serve_app.requests import (
     AgentRequest,
     Caller,
@@ -57,9 +58,10 @@ def _prompt(fields: Fields) -> Fields:
     if fields.get("variables") or not terms:
         return fields
     try:
-        return fields | {"variables": {k: msgspec.json.decode(v) for k, v in terms.items()}}
-    except (AttributeError, ValueError, TypeError, RecursionError):
-        raise HeadwaterError("invalid-request", "terms: must map names to JSON text") from None
+        return fields | {"variables": {k: read_json(v.encode()) for k, v in terms.items()}}
+    except (AttributeError, HeadwaterError):
+        message = f"terms: must map names to JSON text, at most {MAX_JSON_DEPTH} levels deep"
+        raise HeadwaterError("invalid-request", message) from None
 
 
 def _agent(fields: Fields) -> Fields:
@@ -119,8 +121,12 @@ def call_of(
 
 
 def caller_of(fields: Fields) -> Caller:
-    """2.11 has workspaces. 1.7 has users, who share one config."""
+    """2.11 has workspaces. 1.7 has users, who share one config. A key has its own alone."""
     workspace, user = fields.get("workspace"), fields.get("user")
+    identity = admitted.get(OPERATOR)  # the Pulsar bridge admits nobody: it trusts its broker
+    if identity.workspace:
+        identity.check_claims(workspace, user)
+        return Caller(workspace=identity.workspace)
     if not workspace and user and user != "trustgraph":
         return Guest.checked({"workspace": user})
     return Caller.checked({"workspace": workspace or "default"})

@@ -85,12 +85,14 @@ async def test_a_socket_serves_nothing_until_it_has_the_token(start, http, monke
         assert (await exchange(socket, ASK))["response"]["response"] == "Hello, world"
 
 
-def test_listening_beyond_loopback_needs_a_token():
+def test_listening_beyond_loopback_needs_a_token(tmp_path):
     with pytest.raises(SetupError, match="HEADWATER_TOKEN"):
-        Access(Config.checked({"host": "0.0.0.0"}))
+        Access(Config.checked({"host": "0.0.0.0", "data": str(tmp_path)}))
 
 
-def test_without_a_token_a_request_that_came_by_another_interface_is_refused():
+async def test_an_open_server_refuses_a_request_that_came_by_another_interface(config):
     scope = {"type": "http", "headers": [(b"host", b"localhost")], "server": ("192.0.2.1", 8000)}
+    access = Access(config)
     with pytest.raises(HeadwaterError, match="HEADWATER_TOKEN"):
-        Access(Config.checked({})).check_site(HTTPConnection(scope))
+        await access.identify(HTTPConnection(scope), None)
+    await access.keyring.aclose()

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import Future
+from contextlib import aclosing
 
 import uvloop
 
@@ -24,7 +25,8 @@ class Server:
                 app, bound = Gateway(self.config, services, down), bind("127.0.0.1", 0)
                 self.url = f"http://127.0.0.1:{bound.getsockname()[1]}"
                 self.loop, self.stop = asyncio.get_running_loop(), asyncio.Event()
-                async with listening(app, bound, self.config.keep_alive, grace=1):
+                self.gateway = app
+                async with aclosing(app), listening(app, bound, self.config.keep_alive, grace=1):
                     ready.set_result(None)
                     await self.stop.wait()
         except Exception as error:

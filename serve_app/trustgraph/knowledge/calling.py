@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
+from serve_app.access.identity import admitted
 from serve_app.errors import HeadwaterError
 from serve_app.events import Failed, Result
 from serve_app.knowledge.requests import RecordRequest
@@ -56,6 +57,7 @@ async def records(
 
 def of_user_in(record: Fields, context: Context) -> Context:
     """1.7 names the user inside a record, where the edge does not look."""
+    admitted.get().check_claims(record.get("user"), record.get("workspace"))
     if record.get("user") and context.caller.workspace == "default":
         return replace(context, caller=caller_of({"user": record["user"]}))
     return context
