@@ -58,6 +58,7 @@ class Tool(Request):
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
     description: str = ""
     parameters: dict[str, Any] = {"type": "object", "properties": {}}
+    strict: bool = False
 
 
 class PastCall(Request):
@@ -89,6 +90,7 @@ class ModelRequest(Request):
 
     model: str | None = None
     temperature: float | None = Field(None, ge=0, allow_inf_nan=False)
+    top_p: float | None = Field(None, ge=0, le=1)
     max_tokens: int | None = Field(None, gt=0)
     stop: Texts | None = None
 
@@ -100,6 +102,7 @@ class ModelRequest(Request):
 class ChatRequest(ModelRequest):
     messages: list[Message] = []
     json_schema: dict[str, Any] | None = None
+    strict_schema: bool = False
     tools: list[Tool] = []
     tool_choice: Literal["auto", "none", "required"] | None = None
 
@@ -123,9 +126,10 @@ class LlmRequest(ChatRequest):
 
 
 class PromptRequest(ChatRequest):
-    """`messages` are turns that follow the filled-in template."""
+    """`earlier` are turns that go before the filled-in template, and `messages` follow it."""
 
     id: Name
+    earlier: list[Message] = []
     variables: dict[str, Any] = {}
 
 

@@ -8,9 +8,10 @@ from serve_app.agent.reading.schema import SchemaReader, step_schema
 from serve_app.agent.tools.tool import Tool
 from serve_app.agent.transcript import Step, as_history, as_turns, fitted, from_history
 from serve_app.config import Config
+from serve_app.conversation import instructions, latest_turns, tokens_of
 from serve_app.errors import HeadwaterError
 from serve_app.knowledge.context import ANSWER_TOKENS, estimate_tokens
-from serve_app.requests import AgentRequest, PromptRequest
+from serve_app.requests import AgentRequest, Message, PromptRequest
 
 TEMPLATE = "agent-react"
 TEMPLATE_TOKENS = 300
@@ -29,11 +30,15 @@ class Asker:
         # Small local models follow no format unless they are held to it.
         default = "schema" if model.provider == "local" else "markers"
         self._format = settings.step_formats.get(name) or settings.step_format or default
+        self._earlier: list[Message] = []
+        self._earlier_tokens = 0
 
     async def ask(
         self, tools: dict[str, Tool], steps: list[Step], final: bool
     ) -> tuple[PromptRequest, Reader]:
         """In the final step the model must answer."""
+        if self._request.messages and not steps:
+            await asyncio.to_thread(self._recall, tools)
         shown: list[Step] = []
         if steps or self._request.history:
             shown = await asyncio.to_thread(self._fitted, tools, steps)
@@ -51,6 +56,7 @@ class Asker:
                 "step_format": self._format,
                 "final": final,
             },
+            earlier=self._earlier,
             messages=list(as_turns(shown[in_prompt:])),
             # Some providers refuse past calls without the tools, so the final step keeps them.
             tools=[tool.declaration for tool in tools.values()] if native else [],
@@ -64,6 +70,14 @@ class Asker:
         """The calls of one step share two thirds of the room."""
         return max(min(self._room(tools) * 2 // 3, MAX_OBSERVATION_TOKENS) // calls, 64)
 
+    def _recall(self, tools: dict[str, Tool]) -> None:
+        """Earlier turns may take half of the room, and stay the same through the run."""
+        system = instructions(self._request.messages)
+        self._earlier_tokens = tokens_of(system)
+        turns = latest_turns(self._request.messages, self._room(tools) // 2)
+        self._earlier = system + turns
+        self._earlier_tokens += tokens_of(turns)
+
     def _fitted(self, tools: dict[str, Tool], steps: list[Step]) -> list[Step]:
         return fitted([*map(from_history, self._request.history), *steps], self._room(tools))
 
@@ -72,4 +86,4 @@ class Asker:
         answer = self._request.max_tokens or min(ANSWER_TOKENS, self._window // 4)
         asked = estimate_tokens(self._request.question) + estimate_tokens(self._context)
         taken = TEMPLATE_TOKENS + answer + asked + sum(tool.tokens for tool in tools.values())
-        return max(self._window - taken, self._window // 8)
+        return max(self._window - taken - self._earlier_tokens, self._window // 8)

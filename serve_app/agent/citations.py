@@ -10,6 +10,19 @@ _UNFINISHED = re.compile(r"(?:`{1,20}|\[[\d ,–-]{0,130})\Z")
 _SPAN = re.compile(r"(\d+)(?: ?[–-] ?(\d+))?")
 
 
+def cited_in(text: str) -> set[int]:
+    """The numbers that a whole text cites. An index in code is no citation."""
+    cited: set[int] = set()
+    in_code = False
+    for found in _CITATION_OR_CODE.finditer(text):
+        if not found[1]:
+            in_code ^= len(found[0]) % 2 == 1
+        elif not in_code:
+            for low, high in _SPAN.findall(found[1]):
+                cited.update(range(int(low), int(high or low) + 1))
+    return cited
+
+
 class Bibliography:
     def __init__(self) -> None:
         self._sources: list[Source] = []

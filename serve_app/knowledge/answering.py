@@ -6,10 +6,11 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 from serve_app.config import Config
+from serve_app.conversation import instructions, latest_turns, tokens_of
 from serve_app.events import Done, Sources
-from serve_app.knowledge.context import fit, room_for_passages
+from serve_app.knowledge.context import estimate_tokens, fit, room_for_passages, tokens_in
 from serve_app.knowledge.retrieval import open_retriever
-from serve_app.requests import Caller, DocumentRagRequest, PromptRequest, SearchRequest
+from serve_app.requests import Caller, DocumentRagRequest, Message, PromptRequest, SearchRequest
 from serve_app.service import Service, Stream
 
 RagService = Service[DocumentRagRequest | SearchRequest]
@@ -34,14 +35,22 @@ async def open_rag(
 
         async def answer(request: DocumentRagRequest, caller: Caller) -> Stream:
             model = config.model_named(request.model)
-            room = room_for_passages(model, request.query, request.max_tokens)
+            asked = estimate_tokens(request.query)
+            if system := instructions(request.messages):
+                asked += await asyncio.to_thread(tokens_of, system)
+            room = room_for_passages(model, asked, request.max_tokens)
             async with aclosing(retriever.find(caller.workspace, request)) as events:
                 async for event in events:
                     if isinstance(event, Sources):
-                        event = given = await asyncio.to_thread(fit, event, room)
+                        given, turns = await asyncio.to_thread(_share, room, event, request)
+                        event = given
                     yield event
-            variables = _variables(request.query, given)
-            question = PromptRequest(id=template, variables=variables, **request.model_settings())
+            question = PromptRequest(
+                id=template,
+                variables=_variables(request.query, given),
+                earlier=system + turns,
+                **request.model_settings(),
+            )
             async with aclosing(prompt(question, caller)) as events:
                 async for event in events:
                     yield event
@@ -53,6 +62,12 @@ async def open_rag(
                 else answer(request, caller)
             )
         )
+
+
+def _share(room: int, found: Sources, request: DocumentRagRequest) -> tuple[Sources, list[Message]]:
+    """Earlier turns may claim a third of the room, and take any that the passages leave."""
+    given = fit(found, room - tokens_of(latest_turns(request.messages, room // 3)))
+    return given, latest_turns(request.messages, room - tokens_in(given))
 
 
 def _variables(query: str, given: Sources) -> dict[str, Any]:

@@ -28,16 +28,16 @@ def estimate_tokens(text: str) -> int:
     return len(_LETTER_PAIR.sub("x", text).encode())
 
 
-def room_for_passages(model: ModelConfig, query: str, max_tokens: int | None) -> int:
+def room_for_passages(model: ModelConfig, question: int, max_tokens: int | None) -> int:
+    """`question` is its tokens, with those of any system messages."""
     answer = max_tokens or min(ANSWER_TOKENS, model.window // 4)
-    question = estimate_tokens(query)
     room = model.window - TEMPLATE_TOKENS - question - answer
     if room < _LEAST_ROOM:
         raise HeadwaterError(
             "too-large",
             f"the question (up to {question} tokens) and the answer ({answer}) leave no room for "
-            f"documents in the {model.window} tokens of {model.id}; shorten the question, lower "
-            "max_tokens or raise the model's context_window",
+            f"documents in the {model.window} tokens of {model.id}; shorten the question or the "
+            "system messages, lower max_tokens or raise the model's context_window",
         )
     return room
 
@@ -59,6 +59,10 @@ def fit(found: Sources, room: int) -> Sources:
         if hop.origin in numbers and hop.target in numbers
     )
     return Sources(tuple(passages.values()), tuple(path), tuple(triples))
+
+
+def tokens_in(given: Sources) -> int:
+    return sum(_cost(each.text) for each in given.sources) + sum(map(_triple_cost, given.triples))
 
 
 def _fit_passages(sources: Sequence[Source], room: int) -> dict[int, Source]:

@@ -7,12 +7,12 @@ from typing import Any
 
 from serve_app.config import Config
 from serve_app.events import Progress, Source, Sources
-from serve_app.knowledge.embedding import Embedder, Vectors, open_embedder
+from serve_app.knowledge.embedding import Embedder, open_embedder
+from serve_app.knowledge.follow_up import Probe, in_context, ranked, topic_of
 from serve_app.knowledge.graph.beam import Beam
 from serve_app.knowledge.graph.facts import triples_of
-from serve_app.knowledge.index.arrays import Floats
 from serve_app.knowledge.index.cache import Indexes
-from serve_app.knowledge.index.snapshot import KEYWORD_SHARE, Index
+from serve_app.knowledge.index.snapshot import Index
 from serve_app.knowledge.store import Store
 from serve_app.requests import DocumentRagRequest, GraphRagRequest
 from serve_app.service import Stream, collect
@@ -30,22 +30,30 @@ class Retriever:
         """`Progress`, and last `Sources`. Raises at once if the collection has no passages."""
         index = await self._indexes.current(workspace, request.collection)
         yield Progress("searching")
-        # The keywords are looked up while the model works.
-        [vector], keywords = await asyncio.gather(
-            self._embedder.embed_queries([request.query]),
-            asyncio.to_thread(index.keyword_scores, request.query),
-        )
+        if topic := topic_of(request.messages):
+            own, earlier = await self._probes(index, request.query, topic)
+            probe = await asyncio.to_thread(in_context, index, request.query, own, earlier)
+        else:
+            [probe] = await self._probes(index, request.query)
         if not isinstance(request, GraphRagRequest):
-            yield await asyncio.to_thread(_matches, index, request, vector, keywords)
+            yield await asyncio.to_thread(_matches, index, request, probe)
             return
         yield Progress("following links")
-        beam = await asyncio.to_thread(Beam, index, request, vector, keywords)
+        beam = await asyncio.to_thread(Beam, index, request, *probe)
         for _ in range(min(request.max_path_length, MOST_LINKS)):
             if not (remainders := await asyncio.to_thread(beam.remainders)):
                 break
             vectors = await self._embedder.embed_queries(remainders)
             await asyncio.to_thread(beam.extend, dict(zip(remainders, vectors, strict=True)))
         yield await asyncio.to_thread(_reached, index, request, beam)
+
+    async def _probes(self, index: Index, *texts: str) -> list[Probe]:
+        """The keywords are looked up while the model works."""
+        vectors, keywords = await asyncio.gather(
+            self._embedder.embed_queries(texts),
+            asyncio.to_thread(list, map(index.keyword_scores, texts)),
+        )
+        return list(map(Probe, vectors, keywords))
 
     async def search(self, workspace: str, name: str, query: str, limit: int) -> list[Source]:
         """The passages of document mode alone."""
@@ -54,10 +62,8 @@ class Retriever:
         return list(found.sources if found else ())
 
 
-def _matches(
-    index: Index, request: DocumentRagRequest, vector: Vectors, keywords: Floats
-) -> Sources:
-    best = index.best(vector, 1 - KEYWORD_SHARE, KEYWORD_SHARE * keywords, request.doc_limit)
+def _matches(index: Index, request: DocumentRagRequest, probe: Probe) -> Sources:
+    best = ranked(index, probe, request.doc_limit)
     rows, scores = (each[: request.doc_limit].tolist() for each in best)
     return Sources(_sources(list(map(index.passage, rows)), scores))
 

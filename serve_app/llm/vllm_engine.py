@@ -129,7 +129,9 @@ class _Engine:
         yield Done(_FINISH_REASONS[finish], in_token=in_token, out_token=out_token)
 
     def _parameters(self, request: LlmRequest) -> Any:
-        asked = request.model_dump(include={"temperature", "max_tokens", "stop"}, exclude_none=True)
+        asked = request.model_dump(
+            include={"temperature", "top_p", "max_tokens", "stop"}, exclude_none=True
+        )
         if request.json_schema is not None:
             schema = self._sampling.StructuredOutputsParams(json=request.json_schema)
             asked["structured_outputs"] = schema

@@ -46,7 +46,12 @@ def given(**fields: Any) -> Json:
 
 
 def as_function(tool: Tool) -> Json:
-    function = given(name=tool.name, description=tool.description, parameters=tool.parameters)
+    function = given(
+        name=tool.name,
+        description=tool.description,
+        parameters=tool.parameters,
+        strict=tool.strict or None,
+    )
     return {"type": "function", "function": function}
 
 

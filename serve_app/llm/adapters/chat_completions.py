@@ -194,13 +194,17 @@ class ChatCompletions(Adapter):
 
     def fields(self, request: LlmRequest) -> Json:
         dialect, name = self.dialect, self.model.name
+        shape = request.json_schema and dialect.response_format(request.json_schema)
+        if request.strict_schema and shape and "json_schema" in shape:
+            shape["json_schema"]["strict"] = True
         return given(
             model=name if "/" in name else dialect.model_prefix + name,
             messages=[self._turn(message) for message in request.conversation()],
             stream=self.model.streaming,
             temperature=request.temperature,
+            top_p=request.top_p,
             stop=request.stop,
-            response_format=request.json_schema and dialect.response_format(request.json_schema),
+            response_format=shape,
             tools=[as_function(tool) for tool in request.tools],
             tool_choice=request.tool_choice if request.tools else None,
             **{dialect.token_limit_field: request.max_tokens},

@@ -117,6 +117,7 @@ class Converse(Adapter):
             messages=turns.alternating(conversation, self._blocks if tools else _as_text),
             inferenceConfig=given(
                 temperature=request.temperature,
+                topP=request.top_p,
                 maxTokens=request.max_tokens,
                 stopSequences=request.stop,
             ),

@@ -114,6 +114,7 @@ class Messages(Adapter):
             messages=turns.alternating(conversation, self._blocks),
             stream=self.model.streaming,
             temperature=request.temperature,
+            top_p=request.top_p,
             max_tokens=request.max_tokens,
             stop_sequences=request.stop,
             output_config=schema and {"format": {"type": "json_schema", "schema": schema}},

@@ -93,7 +93,10 @@ class Ollama(Adapter):
             messages=messages,
             stream=self.model.streaming,
             options=given(
-                temperature=request.temperature, num_predict=request.max_tokens, stop=request.stop
+                temperature=request.temperature,
+                top_p=request.top_p,
+                num_predict=request.max_tokens,
+                stop=request.stop,
             ),
             format=request.json_schema,
             tools=[as_function(tool) for tool in request.tools if request.tool_choice != "none"],

@@ -1,0 +1,50 @@
+"""What the model names stand for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from serve_app.config import Config
+from serve_app.openai_api.errors import FieldError
+from serve_app.settings import ModelSettings
+
+_RAG = ("document-rag", "graph-rag")
+
+
+@dataclass(frozen=True)
+class Target:
+    """For the service `llm`, `subject` is a key of the config's models, and else a collection."""
+
+    service: str
+    subject: str
+
+
+def names_of(model: ModelSettings) -> tuple[str, str]:
+    return model.id, model.name
+
+
+def target_of(config: Config, name: str) -> Target:
+    if (key := name or config.model) in config.models:
+        return Target("llm", key)
+    service, slash, collection = name.partition("/")
+    if service in (*_RAG, "agent") and (0 < len(collection) <= 200 or not slash):
+        return Target(service, collection or "default")
+    keys = [key for key, model in config.models.items() if name in names_of(model)]
+    if len(keys) == 1:
+        return Target("llm", keys[0])
+    known = ", ".join([*config.models, *(f"{service}/COLLECTION" for service in _RAG), "agent"])
+    raise FieldError("model", f"unknown model {name!r:.200}; this server has {known}", "not-found")
+
+
+def listed(config: Config, collections: Iterable[str]) -> list[str]:
+    """The default model is first, which is the one that chat applications choose."""
+    names = [config.model, *config.models, "agent"]
+    for collection in collections:
+        names += (f"{service}/{collection}" for service in _RAG)
+        if collection != "default":
+            names.append(f"agent/{collection}")
+    return list(dict.fromkeys([*names, config.embedding.id]))
+
+
+def model_object(name: str) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "headwater"}
