@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from serve_app.client import Client as Client
+    from serve_app.client import Disconnected as Disconnected
+    from serve_app.client import Stream as Stream
     from serve_app.client import Unreachable as Unreachable
+    from serve_app.client.asynchronous import AsyncClient as AsyncClient
+    from serve_app.client.asynchronous import AsyncStream as AsyncStream
+    from serve_app.client.services import AgentClient as AgentClient
+    from serve_app.client.services import DocumentRagClient as DocumentRagClient
+    from serve_app.client.services import GraphRagClient as GraphRagClient
+    from serve_app.client.services import LlmClient as LlmClient
+    from serve_app.client.services import PromptClient as PromptClient
     from serve_app.errors import HeadwaterError as HeadwaterError
     from serve_app.events import Action as Action
     from serve_app.events import Done as Done
@@ -38,7 +47,9 @@ if TYPE_CHECKING:
 else:
     # Each name is imported on first use: the command line cannot afford pydantic.
     _EXPORTS = {
-        "client": "Client Unreachable",
+        "client": "Client Disconnected Stream Unreachable",
+        "client.asynchronous": "AsyncClient AsyncStream",
+        "client.services": "AgentClient DocumentRagClient GraphRagClient LlmClient PromptClient",
         "errors": "HeadwaterError",
         "events": "Action Done Event Failed Hop Observation Progress Reasoning Result Source "
         "Sources Started Text Thought ToolCall Triple",

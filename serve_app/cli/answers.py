@@ -23,7 +23,7 @@ def llm(args: Namespace, terminal: Terminal) -> int:
         system = stdin.text_or_input(system, "system text")
     elif reads and stdin.is_waiting():
         text = f"{stdin.read_text()}\n\n{text}"
-    show(client.llm(text, system=system, **_model_options(args)), args, terminal)
+    show(client.llm(text, system=system, **model_options(args)), args, terminal)
     if reads and stdin.is_waiting():
         raise InputError(
             "the piped input came too late, so this answer ignores it; "
@@ -34,7 +34,7 @@ def llm(args: Namespace, terminal: Terminal) -> int:
 
 def prompt(args: Namespace, terminal: Terminal) -> int:
     client = client_of(args)
-    show(client.prompt(args.id, _variables(args), **_model_options(args)), args, terminal)
+    show(client.prompt(args.id, _variables(args), **model_options(args)), args, terminal)
     return 0
 
 
@@ -52,7 +52,7 @@ def ask(args: Namespace, terminal: Terminal) -> int:
         _text(args, args.question, "question"),
         collection=args.collection,
         doc_limit=args.doc_limit,
-        **_model_options(args),
+        **model_options(args),
     )
     show(stream, args, terminal)
     return 0
@@ -64,7 +64,7 @@ def agent(args: Namespace, terminal: Terminal) -> int:
         collection=args.collection,
         group=args.group,
         state=args.state,
-        **_model_options(args),
+        **model_options(args),
     )
     show((e for e in stream if not (args.quiet and isinstance(e, AgentStep))), args, terminal)
     return 0
@@ -74,7 +74,7 @@ def _text(args: Namespace, given: str | None, what: str) -> str:
     return (given or "") if args.no_stdin else stdin.text_or_input(given, what)
 
 
-def _model_options(args: Namespace) -> ModelOptions:
+def model_options(args: Namespace) -> ModelOptions:
     return {"model": args.model, "temperature": args.temperature, "max_tokens": args.max_tokens}
 
 

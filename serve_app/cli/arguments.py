@@ -23,6 +23,14 @@ class Parser(ArgumentParser):
 
 
 def parse(argv: Sequence[str]) -> Namespace:
+    parser, commands = build()
+    if argv and argv[0] in commands:
+        return commands[argv[0]].parse_freely(argv[1:])
+    return parser.parse_args(argv or ["--help"])
+
+
+def build() -> tuple[Parser, dict[str, Parser]]:
+    """The parser, and that of each command."""
     parser = Parser(
         prog="headwater",
         description="Stream answers from language models, prompt templates, documents and agents.",
@@ -32,9 +40,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         command.set_defaults(handler=handler)
         add_arguments(command)
-    if argv and argv[0] in COMMANDS:
-        return commands.choices[argv[0]].parse_freely(argv[1:])
-    return parser.parse_args(argv or ["--help"])
+    return parser, commands.choices
 
 
 def _up(command: Parser) -> None:
@@ -90,7 +96,7 @@ def _agent(command: Parser) -> None:
     _question(command)
     add("-g", "--group", action="append", help="offer the tools of this group; may be repeated")
     add("-s", "--state", help="the state to start in")
-    add("--quiet", action="store_true", help="leave out the thoughts, actions and observations")
+    _quiet(command)
     _collection(command)
     _answer(command)
 
@@ -112,7 +118,7 @@ def _llm(command: Parser) -> None:
     command.usage = "%(prog)s [options] [[SYSTEM] PROMPT]"
     add = command.add_argument
     add("texts", nargs="*", metavar="[SYSTEM] PROMPT", help="read from stdin if left out or -")
-    add("-s", "--system", metavar="TEXT", help="instructions for the model")
+    _system(command)
     _answer(command)
 
 
@@ -121,6 +127,38 @@ def _prompt(command: Parser) -> None:
     add("id", metavar="ID", help="the template, such as question")
     add("variables", nargs="*", default=[], metavar="NAME=VALUE", help="NAME=- reads stdin")
     _answer(command)
+
+
+def _chat(command: Parser) -> None:
+    add = command.add_argument
+    add("-C", "--collection", metavar="NAME", help="talk to this collection, not to the model")
+    partners = command.add_mutually_exclusive_group()
+    partners.add_argument("--graph", action="store_true", help="answer through the graph")
+    partners.add_argument("--agent", action="store_true", help="talk to the agent")
+    _system(command)
+    _quiet(command)
+    _model(command)
+    _server(command)
+    command.set_defaults(no_streaming=False)
+
+
+def _usage(command: Parser) -> None:
+    command.add_argument("--month", metavar="YYYY-MM", help="only this month, in UTC")
+    command.add_argument("--json", action="store_true", help="print each row as a line of JSON")
+    _server(command)
+
+
+def _completion(command: Parser) -> None:
+    command.add_argument("shell", choices=["bash", "zsh"])
+    command.epilog = 'To switch it on in bash: eval "$(headwater completion bash)"'
+
+
+def _system(command: Parser) -> None:
+    command.add_argument("-s", "--system", metavar="TEXT", help="instructions for the model")
+
+
+def _quiet(command: Parser) -> None:
+    command.add_argument("--quiet", action="store_true", help="leave out the agent's steps")
 
 
 def _question(command: Parser) -> None:
@@ -137,23 +175,32 @@ def _collection(command: Parser) -> None:
     )
 
 
-def _server(command: Parser) -> None:
+def _url(command: Parser) -> None:
     command.add_argument("-u", "--url", help="the server (HEADWATER_URL, or http://127.0.0.1:8088)")
-    command.add_argument(
-        "-w", "--workspace", metavar="NAME", help="the workspace (HEADWATER_WORKSPACE, or default)"
-    )
-    command.set_defaults(flow=None, user=None)
+    command.set_defaults(workspace=None, flow=None, user=None)
     command.epilog = "If the server needs a token, set HEADWATER_TOKEN."
 
 
-def _answer(command: Parser) -> None:
+def _server(command: Parser) -> None:
+    _url(command)
+    command.add_argument(
+        "-w", "--workspace", metavar="NAME", help="the workspace (HEADWATER_WORKSPACE, or default)"
+    )
+
+
+def _model(command: Parser) -> None:
     add = command.add_argument
     add("-m", "--model", metavar="NAME", help="one of the server's models")
     add("-f", "--flow", metavar="NAME", help="a stored choice of model and parameters")
     add("--temperature", type=float, metavar="T", help="0 gives the most predictable answer")
     add("--max-tokens", type=int, metavar="N", help="the longest answer, in tokens")
-    add("--no-streaming", action="store_true", help="print the answer only once it is whole")
     add("--show-usage", action="store_true", help="print the model and token counts to stderr")
+
+
+def _answer(command: Parser) -> None:
+    add = command.add_argument
+    _model(command)
+    add("--no-streaming", action="store_true", help="print the answer only once it is whole")
     add("--no-stdin", action="store_true", help="leave stdin unread, and take - as it stands")
     add("--user", help=SUPPRESS)  # for the commands of TrustGraph 1.7
     _server(command)
@@ -168,8 +215,10 @@ COMMANDS = {
     "llm": ("send a prompt to the model", "answers:llm", _llm),
     "prompt": ("fill in a template and send it to the model", "answers:prompt", _prompt),
     "agent": ("have the agent answer a question with its tools", "answers:agent", _agent),
-    "status": ("show the services, their replicas and their load", "status:status", _server),
+    "chat": ("talk with the model, a collection or the agent", "chat:chat", _chat),
+    "status": ("show the services, their replicas and their load", "status:status", _url),
     "keys": ("create, list and revoke API keys", "keys:keys", add_key_flags),
-    "usage": ("show what each key has used of each model", "usage:usage", _server),
+    "usage": ("show what each key has used of each model", "usage:usage", _usage),
     "models": ("list the server's models, and try each", "models:models", _server),
+    "completion": ("print a shell's completion script", "completion:completion", _completion),
 }

@@ -16,8 +16,5 @@ def status(args: Namespace, terminal: Terminal) -> int:
         for each in services
         for replica in each["replicas"] or [_NO_REPLICA]
     ]
-    table = [["-" if cell is None else str(cell) for cell in row] for row in (_HEADINGS, *rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        terminal.row("  ".join(map(str.ljust, cells, widths)).rstrip())
+    terminal.table(_HEADINGS, rows)
     return int(any(each["state"] in ("unhealthy", "deploy_failed", "unknown") for each in services))

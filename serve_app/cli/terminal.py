@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from typing import Self, TextIO
 
 # Every escape sequence starts with one of these, so dropping them works across chunk borders too.
@@ -34,6 +35,13 @@ class Terminal:
     def row(self, *cells: object) -> None:
         """A line of a listing, with tabs between its cells."""
         self.answer("\t".join(_one_line(cell).replace("\t", " ") for cell in cells) + "\n")
+
+    def table(self, headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+        """Aligned columns. None is shown as a dash."""
+        table = [["-" if c is None else _one_line(c) for c in row] for row in (headings, *rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for cells in table:
+            self.row("  ".join(map(str.ljust, cells, widths)).rstrip())
 
     def aside(self, text: str) -> None:
         """Running text that is no part of the answer."""

@@ -1,9 +1,10 @@
 """The Python client.
 
-`calls`, `endpoint` and `replies` know the protocol and touch no socket. `blocking` moves the bytes.
+`calls`, `values`, `endpoint` and `replies` know the protocol and touch no socket. `blocking` and
+`asynchronous` move the bytes. The latter and `services` are slow to load, so are not imported here.
 """
 
 from serve_app.client.blocking import Client, Stream
-from serve_app.client.endpoint import Unreachable
+from serve_app.client.failures import Disconnected, Unreachable
 
-__all__ = ["Client", "Stream", "Unreachable"]
+__all__ = ["Client", "Disconnected", "Stream", "Unreachable"]

@@ -1,39 +1,30 @@
 """The blocking client. It uses urllib, which loads in a fraction of other HTTP libraries' time."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, wraps
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from typing import Any, TypedDict
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.error import URLError
 from urllib.request import AbstractHTTPHandler, OpenerDirector, ProxyHandler, Request
 
-from serve_app.client.calls import Call, Calls, Graph, Mode
-from serve_app.client.replies import Reader, cut_off, refusal, text_of
-from serve_app.errors import HeadwaterError
-from serve_app.events import Event, Result, Source, Sources
+from serve_app.client import values
+from serve_app.client.calls import Call, Calls, ReadOnce
+from serve_app.client.endpoint import CONNECT_TIMEOUT
+from serve_app.client.failures import cut_off, timed_out
+from serve_app.client.replies import reader_for, result_of, text_of
+from serve_app.events import Event
 
-_CONNECT_TIMEOUT = 10
+P = ParamSpec("P")
+T = TypeVar("T")
 _READ_SIZE = 2**16
 
 
-class Ingested(TypedDict):
-    document_id: str
-    status: str
-    passages: int
-
-
-class Stream:
+class Stream(ReadOnce[Generator[Event, None, None]]):
     """One call's events, ending in `Done`. Reading sends the call; leaving the loop cancels it."""
 
-    def __init__(self, events: Generator[Event, None, None]) -> None:
-        self._unread = [events]
-
     def __iter__(self) -> Generator[Event, None, None]:
-        if not self._unread:
-            raise RuntimeError("a stream can be read only once")
-        # The loop gets the only reference, so the generator closes as soon as the loop is left.
-        return self._unread.pop()
+        return self._take()
 
     def text(self) -> str:
         """The whole answer."""
@@ -41,66 +32,32 @@ class Stream:
 
     def result(self) -> Any:
         """The value of a call that answers in JSON."""
-        results = [event.value for event in self if isinstance(event, Result)]
-        if not results:
-            raise HeadwaterError("invalid-request", "this call answers in text, not in JSON")
-        return results[-1]
+        return result_of(self)
+
+
+def _blocking(
+    plan: Callable[Concatenate[Calls[Any], P], values.Plan[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @wraps(plan)
+    def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        stream, read = plan(client, *args, **kwargs)
+        return read(stream)
+
+    return method
 
 
 class Client(Calls[Stream]):
     """Each call has a connection of its own, so threads can share a client."""
 
-    def ingest(
-        self,
-        content: bytes,
-        filename: str,
-        *,
-        document_id: str | None = None,
-        collection: str = "default",
-        graph: Graph = "fast",
-    ) -> list[Ingested]:
-        """Stores a file, and returns what became of each document in it."""
-        call = self.ingest_stream(
-            content, filename, document_id=document_id, collection=collection, graph=graph
-        )
-        return list(call.result()["documents"])
-
-    def search(
-        self,
-        query: str,
-        *,
-        collection: str = "default",
-        mode: Mode = "document",
-        limit: int | None = None,
-    ) -> list[Source]:
-        """The passages that a RAG service would answer from, best first."""
-        events = self._search(query, collection, mode, limit)
-        return [source for e in events if isinstance(e, Sources) for source in e.sources]
-
-    def documents(self, collection: str = "default") -> list[dict[str, Any]]:
-        """Each has `document_id`, `title` and `passages`."""
-        return list(self._resource("GET", "documents", collection=collection).result()["documents"])
-
-    def collections(self) -> list[dict[str, Any]]:
-        """Each has `name`, `documents` and `passages`."""
-        return list(self._resource("GET", "collections").result()["collections"])
-
-    def delete_document(self, document_id: str, *, collection: str = "default") -> None:
-        self._resource("DELETE", "documents", collection=collection, id=document_id).result()
-
-    def delete_collection(self, collection: str) -> int:
-        """Returns how many documents it held."""
-        return int(
-            self._resource("DELETE", "collections", collection=collection).result()["deleted"]
-        )
-
-    def models(self) -> list[dict[str, Any]]:
-        """Each has `name`, `id` and `default`."""
-        return list(self._resource("GET", "models").result()["models"])
-
-    def status(self) -> list[dict[str, Any]]:
-        """The services. Each has `name`, `state` and `replicas`."""
-        return list(self._resource("GET", "status").result()["services"])
+    ingest = _blocking(values.ingest)
+    search = _blocking(values.search)
+    documents = _blocking(values.documents)
+    collections = _blocking(values.collections)
+    delete_document = _blocking(values.delete_document)
+    delete_collection = _blocking(values.delete_collection)
+    models = _blocking(values.models)
+    status = _blocking(values.status)
+    call_json = _blocking(values.call_json)
 
     def _stream(self, call: Call) -> Stream:
         return Stream(self._events(call))
@@ -108,17 +65,14 @@ class Client(Calls[Stream]):
     def _events(self, call: Call) -> Generator[Event, None, None]:
         request = Request(call.url, call.body, call.headers, method=call.method)
         try:
-            with self._opener.open(request, timeout=self._timeout) as reply:
-                if reply.status != 200 or reply.headers.get_content_type() != "text/event-stream":
-                    raise refusal(self._endpoint.url, reply.status, reply.read(_READ_SIZE))
-                reader = Reader()
+            with self._opener.open(request, timeout=call.timeout) as reply:
+                reader = reader_for(call, reply.status, reply.headers.get)
                 while not reader.ended:
                     yield from reader.feed(reply.read1(_READ_SIZE))
         except URLError as error:
             raise self._endpoint.unreachable(error.reason) from error
         except TimeoutError as error:
-            message = f"the server was silent for {self._timeout} s"
-            raise HeadwaterError("timeout", message, retryable=True) from error
+            raise timed_out(call.timeout) from error
         except (OSError, HTTPException) as error:
             raise cut_off() from error
 
@@ -135,7 +89,7 @@ class Client(Calls[Stream]):
 class _Connection(HTTPConnection):
     def request(self, *args: Any, **kwargs: Any) -> None:
         silence = self.timeout
-        self.timeout = min(silence or _CONNECT_TIMEOUT, _CONNECT_TIMEOUT)
+        self.timeout = min(silence or CONNECT_TIMEOUT, CONNECT_TIMEOUT)
         self.connect()
         self.sock.settimeout(silence)
         # A server may refuse an upload and hang up midway. Its reply says why.

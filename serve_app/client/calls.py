@@ -4,16 +4,20 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar, Unpack
-from urllib.parse import urlencode
+from copy import copy
+from typing import Any, Generic, Literal, NamedTuple, Self, TypedDict, TypeVar, Unpack
+from urllib.parse import quote, urlencode
 
 from serve_app.client.endpoint import Endpoint
 from serve_app.errors import HeadwaterError
 from serve_app.limits import MAX_UPLOAD_BYTES
 
 StreamT = TypeVar("StreamT")
+EventsT = TypeVar("EventsT")
 Mode = Literal["document", "graph"]
 Graph = Literal["fast", "llm"]
+Reply = Literal["events", "message", "json"]
+Messages = Sequence[Mapping[str, Any]]
 
 
 class ModelOptions(TypedDict, total=False):
@@ -25,20 +29,53 @@ class ModelOptions(TypedDict, total=False):
     stop: list[str] | None
 
 
-class GraphOptions(ModelOptions, total=False):
+class RagOptions(ModelOptions, total=False):
+    """`messages` are the turns before this question."""
+
+    messages: Messages | None
+    doc_limit: int | None
+
+
+class GraphOptions(RagOptions, total=False):
     entity_limit: int | None
     triple_limit: int | None
     max_subgraph_size: int | None
     max_path_length: int | None
 
 
+class AgentOptions(ModelOptions, total=False):
+    """`messages` are the turns before this question, and `history` the steps taken on it."""
+
+    messages: Messages | None
+    group: list[str] | None
+    state: str | None
+    history: list[dict[str, Any]] | None
+
+
 class Call(NamedTuple):
-    """A request that is answered with server-sent events."""
+    """A request, and the form of its reply: server-sent events, one such message, or any JSON.
+
+    `timeout` bounds silence. With `strict`, keep-alives count as silence.
+    """
 
     method: str
     url: str
     headers: dict[str, str]
     body: bytes
+    reply: Reply
+    timeout: float | None
+    strict: bool
+
+
+class ReadOnce(Generic[EventsT]):
+    def __init__(self, events: EventsT) -> None:
+        self._unread = [events]
+
+    def _take(self) -> EventsT:
+        if not self._unread:
+            raise RuntimeError("a stream can be read only once")
+        # The loop gets the only reference, so the generator closes as soon as the loop is left.
+        return self._unread.pop()
 
 
 class Calls(ABC, Generic[StreamT]):
@@ -60,6 +97,7 @@ class Calls(ABC, Generic[StreamT]):
         """
         self._endpoint = Endpoint(url, token)
         self._timeout = timeout
+        self._streaming, self._strict = True, False
         workspace = workspace or (None if user else os.environ.get("HEADWATER_WORKSPACE"))
         scope = {"workspace": workspace, "flow": flow, "user": user}
         self._scope = {key: name for key, name in scope.items() if name}
@@ -72,7 +110,7 @@ class Calls(ABC, Generic[StreamT]):
         prompt: str | None = None,
         *,
         system: str | None = None,
-        messages: Sequence[Mapping[str, Any]] | None = None,
+        messages: Messages | None = None,
         tools: Sequence[Mapping[str, Any]] | None = None,
         fallback: bool | None = None,
         **options: Unpack[ModelOptions],
@@ -82,60 +120,38 @@ class Calls(ABC, Generic[StreamT]):
             "text-completion",
             system=system,
             prompt=prompt,
-            messages=messages and list(map(dict, messages)),
-            tools=tools and list(map(dict, tools)),
+            messages=messages,
+            tools=tools,
             fallback=fallback,
-            **options,
+            **_known(options, ModelOptions),
         )
 
     def prompt(
         self, id: str, variables: Mapping[str, Any] | None = None, **options: Unpack[ModelOptions]
     ) -> StreamT:
         """The model's answer to a template. A JSON template gives one `Result` and no `Text`."""
-        return self._ask("prompt", id=id, variables=dict(variables or {}), **options)
+        return self._ask("prompt", id=id, variables=variables, **_known(options, ModelOptions))
 
     def document_rag(
-        self,
-        query: str,
-        *,
-        collection: str = "default",
-        doc_limit: int | None = None,
-        **options: Unpack[ModelOptions],
+        self, query: str, *, collection: str = "default", **options: Unpack[RagOptions]
     ) -> StreamT:
         """An answer from a collection's documents, with its `Sources`."""
-        return self._ask(
-            "document-rag", query=query, collection=collection, doc_limit=doc_limit, **options
-        )
+        known = _known(options, RagOptions)
+        return self._ask("document-rag", query=query, collection=collection, **known)
 
     def graph_rag(
-        self,
-        query: str,
-        *,
-        collection: str = "default",
-        doc_limit: int | None = None,
-        **options: Unpack[GraphOptions],
+        self, query: str, *, collection: str = "default", **options: Unpack[GraphOptions]
     ) -> StreamT:
         """An answer from passages that the collection's graph links, with its `Sources`."""
-        return self._ask(
-            "graph-rag", query=query, collection=collection, doc_limit=doc_limit, **options
-        )
+        known = _known(options, GraphOptions)
+        return self._ask("graph-rag", query=query, collection=collection, **known)
 
     def agent(
-        self,
-        question: str,
-        *,
-        collection: str = "default",
-        group: list[str] | None = None,
-        state: str | None = None,
-        history: list[dict[str, Any]] | None = None,
-        **options: Unpack[ModelOptions],
+        self, question: str, *, collection: str = "default", **options: Unpack[AgentOptions]
     ) -> StreamT:
         """The agent's `Thought`, `Action` and `Observation` events, and then its answer."""
-        scope = {"collection": collection, "group": group, "state": state}
-        return self._ask("agent", question=question, history=history, **scope, **options)
-
-    def _search(self, query: str, collection: str, mode: Mode, limit: int | None) -> StreamT:
-        return self._ask("search", query=query, collection=collection, mode=mode, limit=limit)
+        known = _known(options, AgentOptions)
+        return self._ask("agent", question=question, collection=collection, **known)
 
     def ingest_stream(
         self,
@@ -152,24 +168,64 @@ class Calls(ABC, Generic[StreamT]):
         names = {"collection": collection, "id": document_id or filename, "filename": filename}
         return self._resource("POST", "documents", content, graph=graph, **names)
 
+    def _varied(self, timeout: float | None, streaming: bool, user: str | None = None) -> Self:
+        """This client, for a call that has a timeout of its own, and maybe a user."""
+        varied = copy(self)
+        varied._timeout, varied._streaming, varied._strict = timeout, streaming, True
+        if user:
+            # The server lets a workspace win, and all users would then share its documents.
+            scope = {key: name for key, name in self._scope.items() if key != "workspace"}
+            varied._scope = scope | {"user": user}
+        return varied
+
     def _resource(self, method: str, path: str, body: bytes = b"", **names: str) -> StreamT:
-        names |= self._scope
-        query = urlencode({key: _utf8(name) for key, name in names.items()} | {"streaming": "true"})
-        return self._send(method, f"{path}?{query}", "application/octet-stream", body)
+        query = _query(names | self._scope | {"streaming": "true"})
+        return self._send(method, path + query, "application/octet-stream", body, "events")
 
     def _ask(self, kind: str, **fields: Any) -> StreamT:
-        given = {name: value for name, value in fields.items() if value is not None}
-        try:
-            body = json.dumps(
-                given | self._scope | {"streaming": True}, ensure_ascii=False, allow_nan=False
-            )
-        except (TypeError, ValueError) as error:
-            raise HeadwaterError("invalid-request", f"the request is not JSON: {error}") from None
-        return self._send("POST", kind, "application/json", _utf8(body))
+        body = _json(_given(fields) | self._scope | {"streaming": self._streaming})
+        reply: Reply = "events" if self._streaming else "message"
+        return self._send("POST", kind, "application/json", body, reply)
 
-    def _send(self, method: str, path: str, content_type: str, body: bytes) -> StreamT:
-        headers = self._endpoint.headers | {"Content-Type": content_type}
-        return self._stream(Call(method, f"{self._endpoint.url}/api/v1/{path}", headers, body))
+    def _plain(self, method: str, path: str, body: Any, names: Mapping[str, Any]) -> StreamT:
+        query = _query(self._scope | _given(names))
+        data = b"" if body is None else _json(body)
+        return self._send(method, quote(_utf8(path)) + query, "application/json", data, "json")
+
+    def _send(self, method: str, path: str, media: str, body: bytes, reply: Reply) -> StreamT:
+        url = f"{self._endpoint.url}/api/v1/{path}"
+        accepted = "text/event-stream" if reply == "events" else "application/json"
+        headers = self._endpoint.headers | {"Content-Type": media, "Accept": accepted}
+        return self._stream(Call(method, url, headers, body, reply, self._timeout, self._strict))
+
+
+def _known(options: Mapping[str, Any], kind: type) -> Mapping[str, Any]:
+    """The server ignores keys that it does not know, so a misspelt one is caught here."""
+    if unknown := options.keys() - kind.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return options
+
+
+def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _query(names: Mapping[str, Any]) -> str:
+    query = urlencode({key: _utf8(str(name)) for key, name in names.items()})
+    return query and f"?{query}"
+
+
+def _json(value: Any) -> bytes:
+    try:
+        return _utf8(json.dumps(value, ensure_ascii=False, allow_nan=False, default=_builtin))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise HeadwaterError("invalid-request", f"the request is not JSON: {error}") from None
+
+
+def _builtin(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
 
 
 def _utf8(text: str) -> bytes:

@@ -5,14 +5,12 @@ import re
 from urllib.parse import urlsplit
 
 from serve_app.addresses import is_loopback
+from serve_app.client.failures import Unreachable
 from serve_app.errors import HeadwaterError
 
 DEFAULT_URL = "http://127.0.0.1:8088"
+CONNECT_TIMEOUT = 10
 _VISIBLE_ASCII = re.compile(r"[!-~]*")
-
-
-class Unreachable(HeadwaterError):
-    """No connection could be made, so the server never saw the request."""
 
 
 class Endpoint:
@@ -23,7 +21,7 @@ class Endpoint:
         token = (os.environ.get("HEADWATER_TOKEN", "") if token is None else token).strip()
         if not _VISIBLE_ASCII.fullmatch(token):
             raise HeadwaterError("invalid-request", "the token must be ASCII, with no spaces")
-        self.headers = {"Accept": "text/event-stream", "User-Agent": "headwater"}
+        self.headers = {"User-Agent": "headwater"}
         if token:
             self.headers["Authorization"] = f"Bearer {token}"
 

@@ -1,10 +1,26 @@
+import asyncio
+import inspect
 import shutil
+import socket
 import ssl
 import subprocess
+import sys
+import time
+from email.utils import formatdate
 
 import pytest
 
-from serve_app import Client, Done, HeadwaterError, Sources, Started, Text, Unreachable
+from serve_app import (
+    AsyncClient,
+    Client,
+    Disconnected,
+    Done,
+    HeadwaterError,
+    Sources,
+    Started,
+    Text,
+    Unreachable,
+)
 from serve_app.limits import MAX_UPLOAD_BYTES
 from tests.client.support import HI, SSE, eventually, replying, vacated_url
 from tests.support.provider import DROP, HANG, Script, answer
@@ -12,9 +28,14 @@ from tests.support.server import Server
 
 
 @pytest.fixture
-def client(config):
+def answering(config):
     with Server(config, "prompt") as server:
-        yield Client(server.url)
+        yield server
+
+
+@pytest.fixture
+def client(connect, answering):
+    return connect(answering.url)
 
 
 def failure(stream):
@@ -44,23 +65,94 @@ def test_messages_and_templates(client, provider):
         client.prompt("question", {"question": "three?"}).result()
 
 
-def test_ingest_then_ask(server):
-    client, name = Client(server.url), "a&b=ü #1+%20"
+def test_a_document_from_ingest_to_delete(connect, server, provider):
+    client, name = connect(server.url), "a&b=ü #1+%20"
     added = client.ingest(b"Otters hold hands.", "otters.txt", document_id=name, collection=name)
     assert added == [{"document_id": name, "status": "added", "passages": 1}]
     events = client.document_rag("What do otters do?", collection=name)
     [found] = [event for event in events if isinstance(event, Sources)]
     assert [source.document_id for source in found.sources] == [name]
+    turns = [{"role": "user", "content": "Otters?"}, {"role": "assistant", "content": "Indeed."}]
+    assert client.graph_rag("And?", collection=name, messages=turns).text() == "Hello, world"
+    assert "Indeed." in provider.calls[-1].prompt
+    [passage] = client.search("otters", collection=name)
+    assert "Otters hold hands." in passage.text
+    assert [each["document_id"] for each in client.documents(name)] == [name]
+    assert [each["name"] for each in client.collections()] == [name]
+    assert client.ingest(b"Otters swim." + b" " * 2**20, "large.txt", collection=name)
+    assert client.delete_document(name, collection=name) is None
+    assert client.delete_collection(name) == 1
 
 
-def test_leaving_the_loop_closes_the_providers_connection(client, provider):
+def test_both_clients_have_the_same_calls():
+    def calls(kind):
+        return {n: inspect.signature(getattr(kind, n)) for n in dir(kind) if n[0] != "_"}
+
+    assert calls(Client) == calls(AsyncClient)
+
+
+def test_any_json_route(client):
+    assert client.call_json("GET", "models", unsent=None) == {"models": client.models()}
+    assert client.call_json("POST", "text-completion", {"prompt": "hi"})["out_token"] == 7
+    with pytest.raises(HeadwaterError, match="nothing at") as raised:
+        client.call_json("GET", "no such?/route")
+    assert raised.value.code == "not-found"
+
+
+def test_leaving_the_loop_closes_the_providers_connection(answering, provider):
     provider.play(Script(["first", HANG]))
-    stream = client.llm("hi")
+    stream = Client(answering.url).llm("hi")
     for event in stream:
         if event == Text("first"):
             assert not provider.calls[0].closed_at
             break
     eventually(lambda: provider.calls[0].closed_at)
+
+
+@pytest.mark.parametrize("way", ["break", "cancel", "cancel before a token"])
+async def test_leaving_an_async_loop_closes_the_providers_connection(answering, provider, way):
+    provider.play(Script([HANG] if "before" in way else ["first", HANG]))
+    stream, seen = AsyncClient(answering.url).llm("hi"), []
+
+    async def read():
+        async for event in stream:
+            seen.append(event)
+            if way == "break":
+                break
+
+    reading = asyncio.create_task(read())
+    await asyncio.to_thread(eventually, lambda: provider.calls if "before" in way else seen)
+    reading.cancel()
+    await asyncio.to_thread(eventually, lambda: provider.calls[0].closed_at)
+
+
+def test_a_program_that_ends_right_after_break_says_nothing(answering, provider):
+    provider.play(Script(["first", HANG]))
+    program = f"""if True:
+        import asyncio, serve_app
+        async def main():
+            async for _ in serve_app.AsyncClient({answering.url!r}).llm("hi"):
+                break
+            async for _ in serve_app.LlmClient({answering.url!r}).request_stream("", "hi"):
+                break
+        asyncio.run(main())"""
+    ran = subprocess.run([sys.executable, "-X", "dev", "-c", program], capture_output=True)
+    assert ran.returncode == 0
+    assert [line for line in ran.stderr.splitlines() if not line.startswith(b"Executing")] == []
+
+
+async def test_more_streams_than_a_pool_would_allow_are_open_at_once():
+    arrived = asyncio.Barrier(120)
+
+    async def serve(reader, writer):
+        await reader.readuntil(b"}")
+        await arrived.wait()
+        writer.write(HI)
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0, backlog=200) as server:
+        client = AsyncClient(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", timeout=10)
+        assert await asyncio.gather(*(client.llm("hi").text() for _ in range(120))) == ["hi"] * 120
 
 
 def test_failures_before_and_after_the_first_token(client, provider):
@@ -69,20 +161,20 @@ def test_failures_before_and_after_the_first_token(client, provider):
     assert failure(client.llm("hi")).code == "provider"
 
 
-def test_the_timeout_bounds_silence_and_not_length(config, provider):
+def test_the_timeout_bounds_silence_and_not_length(connect, config, provider):
     with Server(config, "llm") as server:
-        client = Client(server.url, timeout=0.5)
+        client = connect(server.url, timeout=0.5)
         provider.play(answer(*"abcdefgh", gap=0.1))
         assert client.llm("hi").text() == "abcdefgh"
         provider.play(Script(["first", HANG]))
         assert failure(client.llm("hi")).code == "timeout"
 
 
-def test_the_token(config, monkeypatch):
+def test_the_token(connect, config, monkeypatch):
     monkeypatch.setenv("HEADWATER_TOKEN", "sesame\n")
     with Server(config, "llm") as server:
-        assert Client(server.url).llm("hi").text() == "Hello, world"
-        wrong = Client(server.url, token="wrong")
+        assert connect(server.url).llm("hi").text() == "Hello, world"
+        wrong = connect(server.url, token="wrong")
         assert failure(wrong.ingest_stream(b"x" * 2**24, "big.txt")).code == "unauthorized"
 
 
@@ -94,42 +186,76 @@ def test_the_token(config, monkeypatch):
         SSE + b'transfer-encoding: chunked\r\n\r\nff\r\ndata: {"response": "half"}\n\n',
     ],
 )
-def test_a_cut_connection_is_a_failure(reply):
+def test_a_cut_connection_is_a_failure(connect, reply):
     with replying(reply) as server:
-        error = failure(Client(server.url).llm("hi"))
-    assert (error.code, error.retryable, type(error)) == ("unavailable", True, HeadwaterError)
+        error = failure(connect(server.url).llm("hi"))
+    assert (error.code, error.retryable, type(error)) == ("unavailable", True, Disconnected)
 
 
-def test_no_server():
-    assert isinstance(failure(Client(vacated_url()).llm("hi")), Unreachable)
+@pytest.mark.parametrize(
+    ("header", "body", "seconds"),
+    [
+        ("7", b"<html>", 7),
+        ("7", b'{"error": {"message": "slow down", "code": "rate-limited"}}', 7),
+        ("2", b'{"error": {"message": "m", "code": "rate-limited", "retry_after": 1.5}}', 1.5),
+        (lambda: formatdate(time.time() + 600, usegmt=True), b"", pytest.approx(600, abs=30)),
+        ("Sun, 06 Nov 1994 08:49:37 GMT", b"", 0),
+        ("-1", b"", None),
+        ("9" * 400, b"", None),
+    ],
+    ids=range(7),
+)
+def test_a_refusal_says_how_long_to_wait(connect, header, body, seconds):
+    header = header() if callable(header) else header
+    with replying(
+        b"HTTP/1.1 429 X\r\nretry-after: %b\r\n\r\n%b" % (header.encode(), body)
+    ) as server:
+        error = failure(connect(server.url).llm("hi"))
+    assert (error.code, error.retry_after) == ("rate-limited", seconds)
+
+
+def test_a_cut_json_reply_is_a_failure(connect):
+    head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: 3\r\n\r\n"
+    with replying(head + b"12") as server, pytest.raises(Disconnected):
+        connect(server.url).call_json("POST", "number", {})
+
+
+def test_an_upload_that_nobody_reads_times_out(connect):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        client = connect(f"http://127.0.0.1:{deaf.getsockname()[1]}", timeout=0.05)
+        assert failure(client.ingest_stream(b"x" * 2**24, "big.txt")).code == "timeout"
+
+
+def test_no_server(connect):
+    assert isinstance(failure(connect(vacated_url()).llm("hi")), Unreachable)
 
 
 @pytest.mark.parametrize(
     ("status", "code"), [(200, "internal"), (413, "too-large"), (502, "unavailable")]
 )
-def test_a_reply_from_something_else(status, code):
+def test_a_reply_from_something_else(connect, status, code):
     reply = b"HTTP/1.1 %d X\r\ncontent-length: 6\r\n\r\n<html>" % status
     with replying(reply, read_body=False) as server:
-        error = failure(Client(server.url).ingest_stream(b"x" * 2**24, "big.txt"))
+        error = failure(connect(server.url).ingest_stream(b"x" * 2**24, "big.txt"))
     assert error.code == code
     assert f"HTTP {status}" in error.message
 
 
-def test_a_redirect_does_not_get_the_token():
+def test_a_redirect_does_not_get_the_token(connect):
     with replying(HI) as other:
         with replying(b"HTTP/1.1 302 X\r\nlocation: %b\r\n\r\n" % other.url.encode()) as server:
-            assert "HTTP 302" in failure(Client(server.url, token="t").llm("hi")).message
+            assert "HTTP 302" in failure(connect(server.url, token="t").llm("hi")).message
         assert not other.requests
 
 
-def test_only_a_remote_url_goes_through_a_proxy(monkeypatch):
+def test_only_a_remote_url_goes_through_a_proxy(connect, monkeypatch):
     with replying(HI) as proxy, replying(HI) as server:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "")
         for url in (server.url, server.url.replace("127.0.0.1", "LocalHost")):
-            assert Client(url).llm("hi").text() == "hi"
+            assert connect(url).llm("hi").text() == "hi"
         assert (len(server.requests), len(proxy.requests)) == (2, 0)
-        assert Client("http://headwater.invalid/under/").llm("hi").text() == "hi"
+        assert connect("http://headwater.invalid/under/").llm("hi").text() == "hi"
         assert proxy.requests[0].path == "http://headwater.invalid/under/api/v1/text-completion"
 
 
@@ -142,8 +268,15 @@ def test_https_checks_the_certificate(tmp_path, monkeypatch):
     tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     with replying(HI, tls) as server:
         assert "certificate verify failed" in failure(Client(server.url).llm("hi")).message
+        with pytest.raises(Unreachable, match="certificate verify failed"):
+            asyncio.run(AsyncClient(server.url).llm("hi").text())
+        # aiohttp reads the certificates as it is imported.
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
-        assert Client(server.url).llm("hi").text() == "hi"
+        program = f"""if True:
+            import asyncio, serve_app
+            print(serve_app.Client({server.url!r}).llm("hi").text())
+            print(asyncio.run(serve_app.AsyncClient({server.url!r}).llm("hi").text()))"""
+        assert subprocess.check_output([sys.executable, "-c", program]) == b"hi\nhi\n"
 
 
 @pytest.mark.parametrize(
@@ -158,17 +291,19 @@ def test_https_checks_the_certificate(tmp_path, monkeypatch):
         {"token": "secret\nX-Other: 1"},
     ],
 )
-def test_bad_settings_are_refused_and_not_repeated(settings):
+def test_bad_settings_are_refused_and_not_repeated(connect, settings):
     with pytest.raises(HeadwaterError, match="must be") as raised:
-        Client(**settings)
+        connect(**settings)
     assert "secret" not in raised.value.message
 
 
-def test_what_cannot_be_sent_is_refused():
-    client = Client(vacated_url())
+def test_what_cannot_be_sent_is_refused(connect):
+    client = connect(vacated_url())
     with pytest.raises(HeadwaterError, match="not JSON"):
         client.llm("hi", temperature=float("nan"))
     with pytest.raises(HeadwaterError, match="UTF-8"):
         client.llm("caf\udce9")
+    with pytest.raises(TypeError, match="'doc_limt'"):
+        client.document_rag("hi", doc_limt=3)
     with pytest.raises(HeadwaterError, match="100 MiB"):
         client.ingest(bytes(MAX_UPLOAD_BYTES + 1), "big.txt")

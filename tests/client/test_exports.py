@@ -1,4 +1,6 @@
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,7 +8,9 @@ import pytest
 import serve_app
 
 NAMES = {
-    *("Client", "HeadwaterError", "Unreachable"),
+    *("Client", "AsyncClient", "Stream", "AsyncStream"),
+    *("LlmClient", "PromptClient", "DocumentRagClient", "GraphRagClient", "AgentClient"),
+    *("HeadwaterError", "Unreachable", "Disconnected"),
     *("Event", "Started", "Text", "Reasoning", "Progress", "Source", "Sources", "Result"),
     *("ToolCall", "Thought", "Action", "Observation", "Hop", "Triple", "Done", "Failed"),
     *("GraphRagRequest", "SearchRequest", "AgentRequest", "ListRequest", "DeleteRequest", "Tool"),
@@ -24,3 +28,10 @@ def test_the_public_names():
 def test_type_checkers_see_the_same_names():
     nodes = ast.walk(ast.parse(Path(serve_app.__file__).read_text()))
     assert {node.asname for node in nodes if isinstance(node, ast.alias) and node.asname} == NAMES
+
+
+def test_the_clients_load_neither_ray_nor_pydantic():
+    code = "import sys; from serve_app import AsyncClient, Client, LlmClient; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "aiohttp" in loaded
+    assert not loaded & {"ray", "pydantic", "starlette"}
