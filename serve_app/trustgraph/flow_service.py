@@ -38,7 +38,7 @@ _DEFINITION = {
 
 
 async def serve(context: Context, fields: Fields) -> Replies:
-    yield await served(_OPERATIONS, fields.get("operation"))(context, fields)
+    yield await served(OPERATIONS, fields.get("operation"))(context, fields)
 
 
 def records_of(snapshot: Snapshot) -> dict[str, str]:
@@ -161,7 +161,7 @@ async def _get_blueprint(context: Context, fields: Fields) -> Message:
     return _in_both_names("definition", msgspec.json.encode(definition).decode())
 
 
-_OPERATIONS: dict[str, Callable[[Context, Fields], Awaitable[Message]]] = {
+OPERATIONS: dict[str, Callable[[Context, Fields], Awaitable[Message]]] = {
     "list-flows": _list_flows,
     "get-flow": _get_flow,
     "start-flow": _start_flow,

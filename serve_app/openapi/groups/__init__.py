@@ -1,0 +1,1 @@
+"""The operations, in the groups that a reader meets them in."""
