@@ -17,8 +17,8 @@ CHARACTERS_PER_TOKEN = 4
 
 
 def tokens_in(text: str) -> int:
-    """A streamed piece is one token at least."""
-    return len(text) // CHARACTERS_PER_TOKEN or 1
+    """By bytes, since scripts other than Latin take more tokens for a character."""
+    return len(text.encode(errors="replace")) // CHARACTERS_PER_TOKEN or 1
 
 
 class Bill:

@@ -109,9 +109,9 @@ class Meter:
 
     def _account_of(self, identity: Identity) -> Account | None:
         """The operator has no limits."""
-        if identity.key_id is None:
+        if identity.allowance is None:
             return None
-        account = self.accounts[identity.key_id]
+        account = self.accounts[identity.allowance]
         account.hold_to(identity.limits, self._config.limits)
         return account
 
@@ -126,7 +126,8 @@ class Meter:
         return LoopLag()
 
     def _lag(self, service: str) -> float:
-        return max(self._own_lag.seconds, self._lag_of(service))
+        """A service that has handed a stream over to `llm` no longer tells of its lag."""
+        return max(self._own_lag.seconds, self._lag_of(service), self._lag_of("llm"))
 
 
 async def _opened(account: Account | None, gate: Gate | None) -> Account:

@@ -11,12 +11,9 @@ from starlette.types import ASGIApp
 from serve_app.access.identity import Identity, admitted
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
-from serve_app.events import Done, Result
-from serve_app.gateway.knowledge import PlainWriter, query_of
-from serve_app.gateway.responses import CallResponse
+from serve_app.gateway.knowledge import query_of, result_response
 from serve_app.gateway.routing import Endpoint
 from serve_app.quota.usage import Counts, Heading, Usage
-from serve_app.service import Stream
 
 _MONTH = re.compile(r"[0-9]{4}-(0[1-9]|1[0-2])")
 
@@ -36,13 +33,7 @@ def usage_route(config: Config, usage: Usage) -> Endpoint:
                 and (not only or heading.workspace == only)
             ]
         )
-
-        async def events() -> Stream:
-            yield Result({"usage": found})
-            yield Done()
-
-        messages = PlainWriter().messages(events(), query["streaming"])
-        return CallResponse(messages, query["streaming"], config.keep_alive)
+        return result_response({"usage": found}, query["streaming"], config.keep_alive)
 
     # A key that is over a limit may still ask why.
     return Endpoint("GET", "/api/v1/usage", get_usage, "ask", metered=False)
