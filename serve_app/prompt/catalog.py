@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeVar
 from pyarrow import fs
 
 from serve_app.errors import HeadwaterError
+from serve_app.prompt.parts import Part, broken
 from serve_app.prompt.stored import PROMPT, StoredTemplates
-from serve_app.prompt.template import MAX_FILE_BYTES, Part, Template, broken, read_file
+from serve_app.prompt.template import MAX_FILE_BYTES, Template, read_file
 from serve_app.storage import workspace_uri
 from serve_app.stored.store import Snapshot, read_snapshot
 from serve_app.stored.watching import Watched

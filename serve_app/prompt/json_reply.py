@@ -1,7 +1,10 @@
 """The JSON value in a model's reply, checked against a template's schema."""
 
+import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from textwrap import shorten
 from typing import Any
 
@@ -21,6 +24,8 @@ from serve_app.service import Reply
 _OPENING_FENCE = re.compile(r"```(?:json)?", re.IGNORECASE)
 # JSON holds no raw line break inside a string, so a fence that ends a line is a true one.
 _CLOSING_FENCE = re.compile(r"^[ \t]*```|```[ \t\r]*$", re.MULTILINE)
+
+Reader = Callable[[Reply, Validator | None], Any]
 
 
 def validator_of(schema: dict[str, Any]) -> Validator:
@@ -48,6 +53,16 @@ def _check_references(part: Resource[Any], resolver: Any) -> None:
                 raise ValueError(f"{keyword} {target!r} is not within the schema") from None
     for inner in part.subresources():
         _check_references(inner, resolver.in_subresource(inner))
+
+
+def checked_against(schema: str, read: Reader, reply: Reply) -> Any:
+    """For a child process, to which a validator cannot be sent."""
+    return read(reply, _validator_of_json(schema))
+
+
+@lru_cache(maxsize=64)
+def _validator_of_json(schema: str) -> Validator:
+    return validator_of(json.loads(schema))
 
 
 def value_of(reply: Reply, validator: Validator | None) -> Any:

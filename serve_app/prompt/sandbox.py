@@ -1,49 +1,42 @@
-"""Jinja's immutable sandbox, with limits on a rendering's size and time."""
+"""Jinja's immutable sandbox, with every step kept to the budget."""
 
 import json
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Iterator
+from types import BuiltinMethodType
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, nodes, pass_context
-from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.runtime import Context, LoopContext, Macro, markup_join, str_join
+from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
-MAX_CHARACTERS = 16_000_000
+from serve_app.prompt.budget import check, checked_join, unknown_cost, weigh
+
 _MAX_NUMBER_BITS = 16_384
 _SEQUENCES = (str, bytes, list, tuple)
 
-Filler = Callable[[Mapping[str, Any]], str]
-
-_deadline: ContextVar[float] = ContextVar("deadline")
-
-
-class TooLargeError(Exception):
-    pass
-
-
-class TooSlowError(Exception):
-    pass
+# Filters and tests that cost the same whatever they are given, and those that `weigh` can judge.
+_FREE = {
+    *("boolean", "callable", "count", "d", "default", "defined", "false", "first", "integer"),
+    *("iterable", "last", "length", "mapping", "none", "number", "sameas", "sequence", "true"),
+    "undefined",
+}
+_WEIGHED = {
+    *("abs", "capitalize", "center", "e", "escape", "float", "indent", "int", "items", "join"),
+    *("list", "lower", "replace", "string", "tojson", "trim", "upper"),
+    *("eq", "equalto", "ge", "gt", "in", "le", "lt", "ne"),
+}
+_WEIGHED_METHODS = {
+    *("capitalize", "count", "endswith", "find", "join", "lower", "lstrip", "replace", "rstrip"),
+    *("split", "splitlines", "startswith", "strip", "title", "upper"),
+}
+_DICT_METHODS = {"get", "items", "keys", "values"}
 
 
 def compile_template(source: str) -> Template:
     tree = _AddChecks().visit(_SANDBOX.parse(source))
     return _SANDBOX.from_string(tree.set_environment(_SANDBOX))
-
-
-def render(fill: Filler, variables: Mapping[str, Any], seconds: float) -> str:
-    """`seconds` is this thread's own CPU time, so a busy machine fails no template."""
-    _deadline.set(time.thread_time() + seconds)
-    return fill(variables)
-
-
-def check(size: int = 0, limit: int = MAX_CHARACTERS) -> None:
-    if size > limit:
-        raise TooLargeError
-    if time.thread_time() > _deadline.get():
-        raise TooSlowError
 
 
 # Asking for the context stops Jinja from running these while it compiles.
@@ -54,24 +47,51 @@ def _checked_value(_: Context, value: Any) -> Any:
 
 
 @pass_context
+def _weighed_value(_: Context, value: Any) -> Any:
+    weigh(value)
+    return value
+
+
+@pass_context
+def _printed(_: Context, value: Any) -> Any:
+    if type(value) is not str and type(value) is not int:
+        weigh(value)
+    return value
+
+
+@pass_context
 def _checked_loop(_: Context, items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
         check()
         yield item
 
 
-def checked_join(pieces: Iterable[str]) -> str:
-    kept, size = [], 0
-    for piece in pieces:
-        size += len(piece)
-        if size > MAX_CHARACTERS:
-            raise TooLargeError
-        kept.append(piece)
-    return "".join(kept)
+@pass_context
+def _concatenated(context: Context, parts: list[Any]) -> str:
+    weigh(parts)
+    text = (markup_join if context.eval_ctx.autoescape else str_join)(parts)
+    check(len(text))
+    return text
+
+
+def _budgeted(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A filter or test, also as `map` and `select` call it."""
+
+    @pass_context
+    def apply(context: Context, value: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if name in _WEIGHED:
+            weigh(value, *args, *kwargs.values())
+        elif name == "truncate":  # its number is no cost
+            weigh((value, args, kwargs))
+        elif not (name in ("even", "odd") and isinstance(value, int)):  # of a text, they format it
+            unknown_cost()
+        return _checked_value(context, context.call(function, value, *args, **kwargs))
+
+    return function if name in _FREE else apply
 
 
 class _AddChecks(NodeTransformer):
-    """Puts a check on every step that can repeat, or make a value grow."""
+    """Puts a check on the steps that Jinja's sandbox has no hook for."""
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         super().generic_visit(node)
@@ -80,18 +100,18 @@ class _AddChecks(NodeTransformer):
                 raise TemplateSyntaxError("a template cannot load another", node.lineno)
             case nodes.For():
                 node.iter = _through("_checked_loop", node.iter)
-            case nodes.Concat() | nodes.Add() | nodes.Mod():
+            case nodes.Operand() if not isinstance(node.expr, nodes.Const):
+                node.expr = _through("_checked_value", node.expr)
+            case nodes.Compare() | nodes.Getitem(arg=nodes.Slice()):
                 return _through("_checked_value", node)
-            case nodes.Filter() if _has_operand(node):
-                return _through("_checked_value", node)
+            case nodes.Concat():
+                return _through("_concatenated", nodes.List(node.nodes, lineno=node.lineno))
+            # With shared parts, a few of these make a value of any size to print or compare.
+            case nodes.List(items=[_, *_]) | nodes.Dict() | nodes.Tuple(ctx="load"):
+                return _through("_weighed_value", node)
+            case nodes.Call() | nodes.Filter() | nodes.Test() if node.dyn_args:
+                node.dyn_args = _through("_weighed_value", node.dyn_args)
         return node
-
-
-def _has_operand(node: nodes.Node | None) -> bool:
-    """The filters of a `{% filter %}` or `{% set %}` block have none."""
-    while isinstance(node, nodes.Filter):
-        node = node.node
-    return node is not None
 
 
 def _through(name: str, value: nodes.Node) -> nodes.Filter:
@@ -99,23 +119,38 @@ def _through(name: str, value: nodes.Node) -> nodes.Filter:
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset({"*", "**"})
+    intercepted_binops = frozenset(ImmutableSandboxedEnvironment.default_binop_table)
     concat = staticmethod(checked_join)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        check()
+        given = (*args, *(v for k, v in kwargs.items() if k not in ("_loop_vars", "_block_vars")))
+        owner = function.__self__ if isinstance(function, BuiltinMethodType) else None
+        if type(owner) is str and function.__name__ in _WEIGHED_METHODS:
+            weigh(owner, *given)
+        elif (
+            (type(owner) is dict and function.__name__ in _DICT_METHODS)
+            or isinstance(function, Macro | LoopContext | Undefined)
+            or function in (safe_range, dict, Namespace)
+        ):
+            weigh([each for each in given if not isinstance(each, Macro)])
+        else:
+            unknown_cost()
         return _checked_value(context, super().call(context, function, *args, **kwargs))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        """These two can fill the memory in one step, so the size is worked out beforehand."""
-        match left, right:
-            case int(), int() if operator == "**":
+        match operator, left, right:
+            case "**", int(), int():
                 check(left.bit_length() * right, _MAX_NUMBER_BITS)
-            case int(), int():
+            case _, int(), int():
                 check(left.bit_length() + right.bit_length(), _MAX_NUMBER_BITS)
-            case (int(times), items) | (items, int(times)) if isinstance(items, _SEQUENCES):
-                check(len(items) * times)
-        return super().call_binop(context, operator, left, right)
+            case ("*", int(times), items) | ("*", items, int(times)):
+                check(len(items) * times if isinstance(items, _SEQUENCES) else 0)
+                weigh(items, times)
+            case "%", str(), _:
+                unknown_cost()
+            case _:
+                weigh((left, right))
+        return _checked_value(context, super().call_binop(context, operator, left, right))
 
 
 def _to_json(value: Any, indent: int | None = None) -> str:
@@ -127,6 +162,10 @@ def _not_json(value: Any) -> Any:
     return str(value) if isinstance(value, Undefined) else list(value)  # str names what is missing
 
 
-_SANDBOX = _Sandbox(undefined=StrictUndefined, optimized=False)
-_SANDBOX.filters.update(_checked_value=_checked_value, _checked_loop=_checked_loop, tojson=_to_json)
+_SANDBOX = _Sandbox(undefined=StrictUndefined, optimized=False, finalize=_printed)
+_SANDBOX.filters["tojson"] = _to_json
+_SANDBOX.filters = {name: _budgeted(name, each) for name, each in _SANDBOX.filters.items()}
+_SANDBOX.tests = {name: _budgeted(name, each) for name, each in _SANDBOX.tests.items()}
+for _check in (_checked_value, _weighed_value, _checked_loop, _concatenated):
+    _SANDBOX.filters[_check.__name__] = _check
 del _SANDBOX.globals["lipsum"]

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from serve_app.errors import HeadwaterError
-from serve_app.prompt.ibis.tags import IbisError, compile_ibis
 from serve_app.prompt.json_reply import validator_of
-from serve_app.prompt.template import MAX_FILE_BYTES, Part, ResponseType, Template, broken
+from serve_app.prompt.parts import IbisPart, Part, broken
+from serve_app.prompt.template import MAX_FILE_BYTES, ResponseType, Template
 
 PROMPT = "prompt"
 SYSTEM_KEY = "system"
@@ -21,22 +21,15 @@ class _Record(msgspec.Struct, rename="kebab"):
     schema: dict[str, Any] | None = None
 
 
-class IbisPart(Part):
-    def __init__(self, name: str, source: str) -> None:
-        if len(source) > MAX_FILE_BYTES:
-            raise broken(name, f"it is longer than {MAX_FILE_BYTES:,} characters")
-        try:
-            super().__init__(name, compile_ibis(source))
-        except IbisError as error:
-            raise broken(name, str(error), error.line) from None
-
-    def line_of(self, error: Exception) -> int | None:
-        return error.line if isinstance(error, IbisError) else None
+def _part(name: str, source: str) -> Part:
+    if len(source) > MAX_FILE_BYTES:
+        raise broken(name, f"it is longer than {MAX_FILE_BYTES:,} characters")
+    return IbisPart(name, source)
 
 
 def read_system(stored: str) -> Part:
     """Raises HeadwaterError."""
-    return IbisPart(SYSTEM_KEY, _decode(SYSTEM_KEY, stored, str))
+    return _part(SYSTEM_KEY, _decode(SYSTEM_KEY, stored, str))
 
 
 def read_template(template_id: str, stored: str) -> Template:
@@ -44,14 +37,15 @@ def read_template(template_id: str, stored: str) -> Template:
     record: _Record = _decode(template_id, stored, _Record)
     schema = None if record.response_type == "text" else record.schema or None
     try:
-        validator = None if schema is None else validator_of(schema)
+        if schema is not None:
+            validator_of(schema)
     except (ValueError, RecursionError) as error:
         raise broken(template_id, f"bad schema: {error}") from None
     # These were written for a server that only checks the reply, and providers refuse most others.
     constrains = record.response_type == "json" and schema and schema.get("type") == "object"
-    prompt = IbisPart(template_id, record.prompt)
+    prompt = _part(template_id, record.prompt)
     constraint = schema if constrains else None
-    return Template(template_id, None, prompt, record.response_type, constraint, validator)
+    return Template(template_id, None, prompt, record.response_type, constraint, schema)
 
 
 def _decode(name: str, stored: str, shape: type) -> Any:

@@ -1,26 +1,22 @@
 """A template, and its file: optional YAML front matter, then the prompt in Jinja."""
 
 import asyncio
+import json
 import re
-import traceback
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import jinja2
 import yaml
-from jsonschema.protocols import Validator
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from serve_app.decoding import decode
 from serve_app.errors import HeadwaterError, describe
-from serve_app.prompt import sandbox
-from serve_app.prompt.json_reply import validator_of
+from serve_app.prompt.json_reply import checked_against, validator_of, value_of, values_of
+from serve_app.prompt.parts import JinjaPart, Part, broken, confined
+from serve_app.service import Reply
 
 MAX_FILE_BYTES = 1_000_000
-MAX_RENDER_SECONDS = 2.0
-_SECONDS_ON_THE_LOOP = 0.002
 _RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.MULTILINE)
 
 ResponseType = Literal["text", "json", "jsonl"]
@@ -36,21 +32,25 @@ class _FrontMatter(BaseModel):
 
 @dataclass(frozen=True)
 class Template:
-    """`schema` constrains the model, and `validator` checks its reply."""
+    """`schema` constrains the model, and its reply is checked against `reply_schema`."""
 
     name: str
-    system: "Part | None"
-    prompt: "Part"
+    system: Part | None
+    prompt: Part
     response_type: ResponseType
     schema: dict[str, Any] | None
-    validator: Validator | None
+    reply_schema: dict[str, Any] | None
+
+    @property
+    def validator(self) -> Any:
+        return None if self.reply_schema is None else validator_of(self.reply_schema)
 
     @property
     def gives_json(self) -> bool:
         return self.response_type != "text"
 
     async def render(
-        self, variables: Mapping[str, Any], preface: "Part | None" = None
+        self, variables: Mapping[str, Any], preface: Part | None = None
     ) -> tuple[str, str]:
         """The system text, which starts with `preface`, and the prompt."""
         texts = [await part.render(variables) for part in (preface, self.system) if part]
@@ -58,6 +58,15 @@ class Template:
         if not prompt.strip():
             raise HeadwaterError("invalid-request", f"{self.name} gave an empty prompt")
         return "\n\n".join(filter(None, texts)), prompt
+
+    async def read(self, reply: Reply) -> Any:
+        """The JSON value of the model's reply. Patterns and references can make a check endless."""
+        read = values_of if self.response_type == "jsonl" else value_of
+        if self.reply_schema is None:
+            return await asyncio.to_thread(read, reply, None)
+        doing = f"{self.name}: checking the reply against the schema"
+        schema = json.dumps(self.reply_schema)
+        return await confined(doing, checked_against, schema, read, reply)
 
 
 def read_file(filename: str, content: bytes) -> Template:
@@ -76,75 +85,15 @@ def read_file(filename: str, content: bytes) -> Template:
     if schema is not None and response_type == "text":
         raise broken(filename, "a schema needs `response-type: json`", lines["response-type"])
     try:
-        validator = None if schema is None else validator_of(schema)
+        if schema is not None:
+            validator_of(schema)
     except ValueError as error:
         raise broken(filename, f"bad schema: {error}", lines.get("schema")) from None
 
-    system = _JinjaPart(filename, settings.system, lines.get("system", 1))
-    prompt = _JinjaPart(filename, body.rstrip(), text.count("\n") - body.count("\n") + 1)
+    system = JinjaPart(filename, settings.system, lines.get("system", 1))
+    prompt = JinjaPart(filename, body.rstrip(), text.count("\n") - body.count("\n") + 1)
     constraint = schema if response_type == "json" else None
-    return Template(filename, system, prompt, response_type, constraint, validator)
-
-
-class Part(ABC):
-    """A prompt or a system text, which is filled in within the sandbox's limits."""
-
-    def __init__(self, name: str, fill: sandbox.Filler) -> None:
-        self._name, self._fill = name, fill
-
-    @abstractmethod
-    def line_of(self, error: Exception) -> int | None: ...
-
-    async def render(self, variables: Mapping[str, Any]) -> str:
-        try:
-            try:
-                # Nearly every rendering costs less than handing it to a thread would.
-                return sandbox.render(self._fill, variables, _SECONDS_ON_THE_LOOP)
-            except sandbox.TooSlowError:
-                return await asyncio.to_thread(
-                    sandbox.render, self._fill, variables, MAX_RENDER_SECONDS
-                )
-        except Exception as error:
-            raise self._explain(error) from None
-
-    def _explain(self, error: Exception) -> HeadwaterError:
-        place = _place(self._name, self.line_of(error))
-        match error:
-            case sandbox.TooLargeError() | MemoryError():
-                limit = f"{sandbox.MAX_CHARACTERS:,} characters"
-                return HeadwaterError("too-large", f"{place}: the prompt grew beyond {limit}")
-            case sandbox.TooSlowError():
-                limit = f"{MAX_RENDER_SECONDS:g} seconds"
-                return HeadwaterError("too-large", f"{place}: filling it in took over {limit}")
-            case jinja2.UndefinedError():
-                return HeadwaterError("invalid-request", f"{place}: missing variable: {error}")
-        return HeadwaterError("invalid-request", f"{place}: {error!s:.200}")
-
-
-class _JinjaPart(Part):
-    """It knows where in its file it starts."""
-
-    def __init__(self, filename: str, source: str, first_line: int) -> None:
-        self._lines_before = first_line - 1
-        try:
-            super().__init__(filename, sandbox.compile_template(source).render)
-        except jinja2.TemplateSyntaxError as error:
-            raise broken(filename, str(error.message), self._lines_before + error.lineno) from None
-        except (RecursionError, SyntaxError):  # Python's own limits on nesting
-            raise broken(filename, "it is nested too deeply") from None
-
-    def line_of(self, error: Exception) -> int | None:
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in frames if frame.f_code.co_filename == "<template>"]
-        return self._lines_before + lines[-1] if lines else None
-
-
-def broken(filename: str, cause: str, line: int | None = None) -> HeadwaterError:
-    return HeadwaterError("internal", f"broken template {_place(filename, line)}: {cause}")
-
-
-def _place(filename: str, line: int | None) -> str:
-    return f"{filename}, line {line}" if line else filename
+    return Template(filename, system, prompt, response_type, constraint, schema)
 
 
 def _split(filename: str, text: str) -> tuple[str, str]:

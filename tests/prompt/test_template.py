@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from serve_app.errors import HeadwaterError
-from serve_app.prompt import template
+from serve_app.prompt import parts
 from serve_app.prompt.json_reply import value_of
 from serve_app.prompt.template import read_file
 from serve_app.service import Reply
@@ -84,7 +84,8 @@ async def test_a_long_rendering_still_finishes():
     ids=lambda value: value[:30],
 )
 async def test_a_fault_is_named_with_its_file(source, cause, monkeypatch):
-    monkeypatch.setattr(template, "MAX_RENDER_SECONDS", 0.2)
+    if cause == "took over":
+        monkeypatch.setattr(parts, "MAX_SECONDS", 0.2)
     with pytest.raises(HeadwaterError) as caught:
         await render(source, xs=[0] * 100_000)
     assert cause in caught.value.message
@@ -103,12 +104,12 @@ async def test_any_file_renders_or_fails_in_one_line(source, start):
         assert "\n" not in error.message
 
 
-def test_a_schema_may_refer_to_its_own_parts():
+async def test_a_schema_may_refer_to_its_own_parts():
     source = b"---\nschema: {$defs: {n: {type: integer}}, items: {$ref: '#/$defs/n'}}\n---\nx"
-    validator = read_file("t.jinja", source).validator
-    assert value_of(Reply("[1]"), validator) == [1]
+    template = read_file("t.jinja", source)
+    assert await template.read(Reply("[1]")) == [1]
     with pytest.raises(HeadwaterError, match=r"at \$\[1\]"):
-        value_of(Reply('[1, "2"]'), validator)
+        await template.read(Reply('[1, "2"]'))
 
 
 @given(

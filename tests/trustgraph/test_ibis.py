@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from serve_app.errors import HeadwaterError
-from serve_app.prompt import template
-from serve_app.prompt.stored import IbisPart
+from serve_app.prompt import parts
+from serve_app.prompt.parts import IbisPart
 from tests.trustgraph.ibis_cases import CASES, VARIABLES
 
 
@@ -62,7 +62,7 @@ async def test_a_value_that_does_not_suit_its_tag_names_the_line():
     ids=range(7),
 )
 async def test_it_keeps_to_the_sandbox_s_limits(source, monkeypatch):
-    monkeypatch.setattr(template, "MAX_RENDER_SECONDS", 0.05)
+    monkeypatch.setattr(parts, "MAX_SECONDS", 0.05)
     with pytest.raises(HeadwaterError) as caught:
         await IbisPart("t", source).render({"big": "a" * 10**6})
     assert caught.value.code == "too-large"

@@ -3,12 +3,12 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from serve_app.prompt.ibis.functions import FILTERS, METHODS, MISSING
-from serve_app.prompt.sandbox import check
+from serve_app.prompt.budget import check
+from serve_app.prompt.ibis.functions import FILTERS, METHODS, MISSING, call
 
 Scope = Mapping[str, Any]
 Expression = Callable[[Scope], Any]
@@ -69,7 +69,12 @@ def _test(text: str) -> Expression:
     match _pieces_and_separators(plain, _COMPARISON):
         case [left_text, sign, right_text]:
             left, compare, right = value(left_text), _COMPARISONS[sign], value(right_text)
-            return lambda scope: compare(left(scope), right(scope)) != negated
+
+            def holds(scope: Scope) -> bool:
+                check()
+                return compare(left(scope), right(scope)) != negated
+
+            return holds
     only = value(plain)
     return lambda scope: bool(only(scope)) != negated
 
@@ -82,8 +87,7 @@ def value(text: str) -> Expression:
     def evaluate(scope: Scope) -> Any:
         result = start(scope)
         for apply, arguments in filters:
-            result = apply(result, *arguments)
-            check(len(result) if isinstance(result, Sized) else 0)
+            result = call(apply, result, arguments)
         return result
 
     return evaluate if filters else start
@@ -113,7 +117,7 @@ def _operand(text: str) -> Expression:
         case ["is_defined"], [str(other)]:
             return lambda scope: _look_up(scope, other.split(".")) is not MISSING
         case [*owner, method], list(given) if owner and method in METHODS:
-            return lambda scope: METHODS[method](_look_up(scope, owner), *given)
+            return lambda scope: call(METHODS[method], _look_up(scope, owner), given)
     raise ValueError(f"the call {name}() is not supported")
 
 

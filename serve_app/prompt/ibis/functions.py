@@ -4,10 +4,10 @@ import html
 import operator
 import pprint
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
-from serve_app.prompt.sandbox import check
+from serve_app.prompt.budget import check, unknown_cost, weigh
 
 
 class Missing:
@@ -91,3 +91,21 @@ METHODS: dict[str, Callable[..., Any]] = {
     **{name: getattr(dict, name) for name in ("get", "items", "keys", "values")},
     "replace": _replace,
 }
+
+_FREE = {
+    *(FILTERS[name] for name in ("default", "first", "if_undefined", "is_defined", "last", "len")),
+    *(METHODS[name] for name in ("get", "items", "keys", "values")),
+}
+# Their arguments are no cost.
+_CUTTING = {FILTERS[name] for name in ("index", "slice", "truncatechars", "truncatewords")}
+
+
+def call(function: Callable[..., Any], subject: Any, arguments: list[Any]) -> Any:
+    """A filter or method, within the budget."""
+    if function is FILTERS["pprint"]:
+        unknown_cost()
+    elif function not in _FREE and subject is not MISSING:
+        weigh(subject, *(() if function in _CUTTING else arguments))
+    result = function(subject, *arguments)
+    check(len(result) if isinstance(result, Sized) else 0)
+    return result

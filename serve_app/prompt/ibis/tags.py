@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from serve_app.prompt.budget import check, checked_join
 from serve_app.prompt.ibis.expressions import Expression, Scope, condition, printed, split, value
-from serve_app.prompt.sandbox import check, checked_join
 
 MAX_TAG_CHARACTERS = 10_000
 MAX_DEPTH = 50
