@@ -22,7 +22,8 @@ def show_demo(config: Config, url: str) -> None:
             "\nThe built-in model is a small one, so that it runs anywhere. For better answers,"
             "\nname another:  OPENAI_API_KEY=... make run ARGS='--model openai:gpt-4.1'"
         )
-    _say(f"\nStill serving at {url}. Ctrl-C stops it.")
+    _say(f"\nThe web page is at {url}/?collection={COLLECTION}&passages={PASSAGES}")
+    _say(f"Still serving at {url}. Ctrl-C stops it.")
 
 
 def _run(arguments: list[str]) -> int:
