@@ -7,6 +7,7 @@ from serve_app.knowledge.context import SEPARATOR_TOKENS, estimate_tokens
 from serve_app.requests import Message
 
 _LEAST_TOKENS = 16
+_SLICE = 2**16
 
 
 def instructions(messages: Sequence[Message]) -> list[Message]:
@@ -23,7 +24,10 @@ def dialogue(messages: Sequence[Message]) -> list[Message]:
 
 
 def tokens_of(messages: Sequence[Message]) -> int:
-    return sum(estimate_tokens(message.content) + SEPARATOR_TOKENS for message in messages)
+    """Counts in slices, between which other threads get their turn."""
+    texts = (message.content for message in messages)
+    slices = (text[at : at + _SLICE] for text in texts for at in range(0, len(text), _SLICE))
+    return sum(map(estimate_tokens, slices)) + SEPARATOR_TOKENS * len(messages)
 
 
 def latest_turns(messages: Sequence[Message], room: int) -> list[Message]:

@@ -110,20 +110,21 @@ def _tools(body: ChatBody) -> tuple[list[Tool], str | None]:
         case None | "auto" | "none" | "required":
             return tools, body.tool_choice
         case {"type": "function"}:
-            return [_chosen(tools, body.tool_choice)], "required"
+            return _chosen(tools, [body.tool_choice]), "required"
         case {"allowed_tools": {"mode": "auto" | "required" as mode, "tools": [_, *_] as allowed}}:
-            chosen = [_chosen(tools, one) for one in allowed]
-            return [tool for tool in tools if tool in chosen], mode
+            return _chosen(tools, allowed), mode
     raise FieldError("tool_choice", "must be auto, none, required, a function or allowed_tools")
 
 
-def _chosen(tools: list[Tool], choice: Any) -> Tool:
-    match choice:
-        case {"function": {"name": name}}:
-            for tool in tools:
-                if tool.name == name:
-                    return tool
-    raise FieldError("tool_choice", "must name a function that is in tools")
+def _chosen(tools: list[Tool], choices: list[Any]) -> list[Tool]:
+    offered, chosen = {tool.name: tool for tool in tools}, {}
+    for choice in choices:
+        match choice:
+            case {"function": {"name": str(name)}} if name in offered:
+                chosen[name] = offered[name]
+            case _:
+                raise FieldError("tool_choice", "must name a function that is in tools")
+    return list(chosen.values())
 
 
 def _shape(asked: ResponseFormat) -> dict[str, Any]:

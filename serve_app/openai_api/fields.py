@@ -11,6 +11,7 @@ from serve_app.openai_api.errors import FieldError
 from serve_app.requests import Texts, Tool
 
 MAX_MESSAGES = 10_000
+MAX_TOOLS = 1000
 
 
 class _Part(BaseModel):
@@ -129,7 +130,7 @@ class ChatBody(_Body):
     max_tokens: int | None = Field(None, gt=0, lt=2**31)
     max_completion_tokens: int | None = Field(None, gt=0, lt=2**31)
     stop: Texts = []
-    tools: list[OfferedTool] = []
+    tools: list[OfferedTool] = Field([], max_length=MAX_TOOLS)
     tool_choice: Any = None
     parallel_tool_calls: bool = True
     response_format: ResponseFormat = ResponseFormat()

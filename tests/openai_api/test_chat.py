@@ -15,6 +15,8 @@ from serve_app.sse import Decoder
 from tests.openai_api.support import WEATHER, assistant, calling, refusing, text_of, user
 from tests.support.provider import DROP, HANG, Script, answer, chunk, ending, event
 
+COUNTS = {"prompt_tokens": 3, "completion_tokens": 7}
+
 
 def test_an_answer_has_its_text_reasoning_and_usage(complete, provider):
     provider.play(Script([chunk(reasoning="hm"), "çığ ", "\u2028🌊 100%s", ending("length")]))
@@ -24,6 +26,20 @@ def test_an_answer_has_its_text_reasoning_and_usage(complete, provider):
     assert (choice.message.reasoning_content, choice.finish_reason) == ("hm", "length")
     assert (reply.usage.prompt_tokens, reply.usage.total_tokens) == (3, 10)
     assert reply.model == "openai:mock"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["one ", chunk("two", "stop"), event({"choices": [], "usage": COUNTS})],
+        ["one", " ", chunk([{"type": "text", "text": "two"}], reasoning="."), ending()],
+        [event({"choices": [{"delta": {"content": "one two"}}], "usage": COUNTS}), ending()],
+    ],
+)
+def test_awkward_replies_come_out_plain(complete, provider, steps):
+    provider.play(Script(steps))
+    reply = complete()
+    assert (reply.choices[0].message.content, reply.usage.completion_tokens) == ("one two", 7)
 
 
 def test_usage_is_neither_made_up_nor_streamed_unasked(create, provider):
