@@ -46,7 +46,7 @@ def build() -> tuple[Parser, dict[str, Parser]]:
 def _up(command: Parser) -> None:
     add = command.add_argument
     add("--config", metavar="FILE", help="a YAML file of settings")
-    add("--host", help="the address to listen on (127.0.0.1); any other needs HEADWATER_TOKEN")
+    add("--host", help="the address to listen on (127.0.0.1); any other needs a token or a key")
     add("--port", type=int, help="the port to listen on (8088)")
     add("--data", metavar="DIR_OR_URI", help="where documents and templates are kept")
     add("--model", metavar="PROVIDER:NAME", help="the default model, such as openai:gpt-4.1")
@@ -178,7 +178,7 @@ def _collection(command: Parser) -> None:
 def _url(command: Parser) -> None:
     command.add_argument("-u", "--url", help="the server (HEADWATER_URL, or http://127.0.0.1:8088)")
     command.set_defaults(workspace=None, flow=None, user=None)
-    command.epilog = "If the server needs a token, set HEADWATER_TOKEN."
+    command.epilog = "If the server needs a key or its token, set HEADWATER_TOKEN."
 
 
 def _server(command: Parser) -> None:

@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 
 import pytest
 
@@ -19,8 +21,9 @@ TYPED = {
 }
 
 
-@pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.parametrize("shell", ["bash", pytest.param("zsh", marks=pytest.mark.integration)])
 def test_tab_completes_in_a_real_shell(run, shell, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{sys.prefix}/integration/zsh/bin", prepend=os.pathsep)
     if not shutil.which(shell):
         pytest.skip(f"needs {shell}")
     monkeypatch.chdir(tmp_path)

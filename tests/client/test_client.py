@@ -21,6 +21,7 @@ from serve_app import (
     Text,
     Unreachable,
 )
+from serve_app.access.keys import KeyLimits, KeyStore, NewKey
 from serve_app.limits import MAX_UPLOAD_BYTES
 from tests.client.support import HI, SSE, eventually, replying, vacated_url
 from tests.support.provider import DROP, HANG, Script, answer
@@ -126,6 +127,7 @@ async def test_leaving_an_async_loop_closes_the_providers_connection(answering, 
     await asyncio.to_thread(eventually, lambda: provider.calls[0].closed_at)
 
 
+@pytest.mark.integration
 def test_a_program_that_ends_right_after_break_says_nothing(answering, provider):
     provider.play(Script(["first", HANG]))
     program = f"""if True:
@@ -212,6 +214,16 @@ def test_a_refusal_says_how_long_to_wait(connect, header, body, seconds):
     ) as server:
         error = failure(connect(server.url).llm("hi"))
     assert (error.code, error.retry_after) == ("rate-limited", seconds)
+
+
+def test_the_gateways_own_limit_says_how_long_to_wait(connect, config):
+    key = KeyStore(config.data).create(NewKey(limits=KeyLimits(requests_per_minute=1)))["key"]
+    with Server(config, "llm") as server:
+        client = connect(server.url, token=key)
+        assert client.llm("hi").text()
+        error = failure(client.llm("hi"))
+    assert (error.code, error.retryable) == ("rate-limited", True)
+    assert 0 < error.retry_after <= 60
 
 
 def test_a_cut_json_reply_is_a_failure(connect):
