@@ -1,95 +1,101 @@
-"""Runs the streaming benchmark on each server in turn, and prints one table."""
+"""Measures Headwater, a bare relay and the installed peers in turn, and prints the tables."""
 
 import argparse
 import json
-import resource
-import subprocess
 import sys
-from dataclasses import dataclass
-from itertools import groupby
-from typing import Any
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
 
-from benchmarks import servers
-from benchmarks.servers import Server
+from benchmarks import library, plan, servers
+from benchmarks.corpus import Corpus
+from benchmarks.measures import Measures
+from benchmarks.processes import allow_many_sockets
+from benchmarks.report import print_results
+from benchmarks.targets import Results
 
-Level = dict[str, Any]
-STEP = 50
-IDLE = ["--streams=1", "--tokens=10", "--rounds=40", "--ramp-s=0", "--tries=1"]
-SHORT = ["--streams=32", "--tokens=20", "--gap-ms=0", "--rounds=60", "--ramp-s=0", "--tries=1"]
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    server: str
-    first_level: int
-    flags: tuple[str, ...] = ()
+PASSAGES = 10_000
+TINY = 0.02
 
 
-ROWS = [
-    Row("portkey", "portkey", 300),
-    Row("relay", "relay", 600),
-    Row("text-completion", "headwater", 700),
-    Row("text-completion-socket", "headwater", 600, ("--api=ws",)),
-    Row("prompt", "headwater", 550, ("--service=prompt",)),
-    Row("agent", "headwater", 500, ("--service=agent",)),
-]
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--rows", nargs="+", default=[], metavar="WORDS", help="such as held/portkey idle/sse")
+    add("--list", action="store_true", help="only name the rows")
+    add("--full", action="store_true", help="search every cell's highest level, and more finely")
+    add("--tiny", action="store_true", help="only try that the rows work")
+    add("--prepare", action="store_true", help="only build the collections, which are cached")
+    add("--results", type=Path, default=Path("bench.json"), metavar="JSON", help="(bench.json)")
+    add("--report", action="store_true", help="only print the results that were saved")
+    add("--plot", type=Path, metavar="SVG", help="also draw delay against streams")
+    return parser.parse_args()
 
 
-def load(server: Server, *flags: str) -> Level:
-    """The last try at one level."""
-    command = [sys.executable, str(servers.HERE / "load.py"), server.url, f"--pid={server.pid}"]
-    lines = subprocess.check_output([*command, *server.load_flags, *flags], text=True).splitlines()
-    print(*lines[:-1], sep="\n", file=sys.stderr)
-    return dict(json.loads(lines[-2]))
+@contextmanager
+def noting_failure(names: list[str], results: Results) -> Iterator[None]:
+    """One row that breaks must not cost the rest of a long run."""
+    try:
+        yield
+    except Exception as error:
+        print(f"{error!r}", file=sys.stderr)
+        for name in names:
+            results.setdefault(name, {"failures": 1, "first_failure": repr(error)[:200]})
 
 
-def highest_held(server: Server, row: Row) -> Level:
-    """Climbs from the first level until a level fails, or descends from there until one holds."""
-    level = load(server, *row.flags, f"--streams={row.first_level}")
-    while not level["held"] and level["streams"] > STEP:
-        level = load(server, *row.flags, f"--streams={level['streams'] - STEP}")
-    while level["streams"] >= row.first_level:
-        higher = load(server, *row.flags, f"--streams={level['streams'] + STEP}")
-        if not higher["held"]:
-            break
-        level = higher
-    return level if level["held"] else {"streams": 0, "cpu_us_per_token": None}
+def run(stage: plan.Stage, names: list[str], results: Results, save: Callable[[], object]) -> None:
+    with noting_failure(names, results), stage.start() as server:
+        for name in names:
+            began = time.monotonic()
+            with noting_failure([name], results):
+                results[name] = stage.rows[name](server)
+            save()
+            said = {k: v for k, v in results[name].items() if v is not None and k != "levels"}
+            print(f"{name} ({time.monotonic() - began:.0f} s): {said}", file=sys.stderr)
+    save()
 
 
-def measure(server: Server, row: Row) -> dict[str, object]:
-    print(f"-- {row.name}", file=sys.stderr)
-    idle, short = load(server, *row.flags, *IDLE), load(server, *row.flags, *SHORT)
-    held = highest_held(server, row)
-    return {
-        "Row": row.name,
-        "Streams held": held["streams"],
-        "CPU per token there, µs": held["cpu_us_per_token"],
-        "Idle first token, ms": idle["first_ms_p50"],
-        "Idle token delay, ms": idle["delay_ms_p50"],
-        "Short answers a second": "failed" if short["failures"] else round(short["answers_per_s"]),
-    }
+def measure(options: argparse.Namespace, passages: int) -> Results:
+    results: Results = {}
+    data = cache(partial(library.prepared, passages))
+    with servers.mock_model() as model_url, tempfile.TemporaryDirectory() as scratch:
+        questions = Path(scratch, "questions.jsonl")
+        asked = [{"question": question} for question in Corpus(passages).questions()]
+        questions.write_bytes(library.json_lines(asked))
+        measures = Measures(questions, passages, options.full, TINY if options.tiny else 1)
+        for stage in plan.stages(measures, model_url, data, results):
+            if not (names := plan.chosen(stage.rows, options.rows)):
+                continue
+            if options.list:
+                print(*names, sep="\n")
+            elif stage.needs and not stage.needs.exists():
+                print(f"Left out, for want of {stage.needs}: {' '.join(names)}", file=sys.stderr)
+            else:
+                run(stage, names, results, lambda: options.results.write_text(json.dumps(results)))
+    return results
 
 
 def main() -> None:
-    names = [row.name for row in ROWS]
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--rows", nargs="+", choices=names, default=names)
-    args = parser.parse_args()
-    rows = [row for row in ROWS if row.name in args.rows]
-    if not servers.PORTKEY.exists():
-        print("Portkey is not installed, and is left out", file=sys.stderr)
-        rows = [row for row in rows if row.server != "portkey"]
+    options = arguments()
+    passages = round(PASSAGES * (TINY if options.tiny else 1))
+    if options.prepare:
+        library.prepared(passages)
+        return
+    allow_many_sockets()
+    saved = options.report and json.loads(options.results.read_text())
+    results = saved if options.report else measure(options, passages)
+    if options.list:
+        return
+    if not results:
+        raise SystemExit("no row was measured; --list names them")
+    print_results(results)
+    if options.plot:
+        from benchmarks.plot import draw  # matplotlib takes a second to load
 
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    results: list[dict[str, object]] = []
-    with servers.mock_model() as model_url:
-        for name, its_rows in groupby(rows, lambda row: row.server):
-            with getattr(servers, name)(model_url) as server:
-                results += [measure(server, row) for row in its_rows]
-    for cells in (results[0], ["---"] * len(results[0]), *(r.values() for r in results)):
-        print("|", " | ".join(map(str, cells)), "|")
+        draw(results, options.plot)
 
 
 if __name__ == "__main__":

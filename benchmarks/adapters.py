@@ -1,16 +1,10 @@
 """Streams through each wire format's adapter, and compares their CPU time for a token."""
 
 import argparse
-import json
-import resource
-import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager
 
 from benchmarks import servers
-from benchmarks.__main__ import load
+from benchmarks.processes import allow_many_sockets
 
 # Each with its model, and the most CPU that it may take relative to the first.
 ADAPTERS = {
@@ -21,13 +15,10 @@ ADAPTERS = {
 }
 
 
-@contextmanager
-def headwater(model_url: str) -> Iterator[servers.Server]:
+def headwater(model_url: str) -> AbstractContextManager[servers.Server]:
     """Bedrock's requests are signed, as they are in use."""
-    origin, port = model_url.removesuffix("/v1"), servers.free_port()
+    origin = model_url.removesuffix("/v1")
     env = {
-        "OPENAI_BASE_URL": model_url,
-        "OPENAI_API_KEY": "bench",
         "ANTHROPIC_BASE_URL": origin,
         "ANTHROPIC_API_KEY": "bench",
         "OLLAMA_HOST": origin,
@@ -41,14 +32,9 @@ def headwater(model_url: str) -> Iterator[servers.Server]:
         "AWS_BEARER_TOKEN_BEDROCK": "",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
-    models: dict[str, object] = {model: {} for model, _ in ADAPTERS.values()}
-    with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "config.yaml")
-        config.write_text(json.dumps({"model": "openai:mock", "models": models}))
-        flags = ["--config", config, "--port", port, "--data", Path(folder, "data")]
-        command = [sys.executable, "-m", "serve_app", "up", *flags]
-        with servers.started(command, port, "/healthz", env) as server:
-            yield server
+    return servers.headwater(
+        model_url, env=env, models={model: {} for model, _ in ADAPTERS.values()}
+    )
 
 
 def main() -> None:
@@ -56,11 +42,10 @@ def main() -> None:
     parser.add_argument("--streams", type=int, default=300)
     parser.add_argument("--tokens", type=int, default=250)
     args = parser.parse_args()
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    size = (f"--streams={args.streams}", f"--tokens={args.tokens}")
+    allow_many_sockets()
+    size = {"streams": args.streams, "tokens": args.tokens}
     with servers.mock_model() as model_url, headwater(model_url) as server:
-        levels = [load(server, *size, f"--field=model={model}") for model, _ in ADAPTERS.values()]
+        levels = [server.load(**size, field=f"model={model}")[-1] for model, _ in ADAPTERS.values()]
 
     print(f"| Adapter | Holds {args.streams} streams | CPU per token, µs | Relative | Allowed |")
     print("| --- | --- | --- | --- | --- |")

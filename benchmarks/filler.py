@@ -1,7 +1,6 @@
 """Makes a large collection from a small one, without the minutes that embedding it would take."""
 
 import random
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,11 @@ from serve_app.knowledge.store import Store
 _BATCH = 5000
 
 
-async def fill(store: Store, name: str, models: list[dict[str, Any]], size: int) -> None:
-    """Each passage has a model's title and first sentence, three others, and a vector near its."""
+async def fill(store: Store, name: str, source: str, size: int) -> None:
+    """Each passage takes its title and first sentence from one of `source`, and a vector near."""
+    small = await store.find("default", source)
+    assert small
+    models = (await small.read(["title", "text", "vector"])).to_pylist()
     chance, noise = random.Random(0), np.random.default_rng(0)
     bodies = [each["text"].split("\n", 1)[-1].split(". ") for each in models]
     sentences = [sentence for body in bodies for sentence in body]

@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from statistics import median
 
+from benchmarks.library import config_for
 from serve_app.cli.ingest import MOST_AT_ONCE
 from serve_app.config import Config
 from serve_app.knowledge.embedding import open_embedder
@@ -76,9 +77,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as data:
-        # No language model is called, and this one is not loaded.
-        unused = {"model": "openai:x", "models": {"openai:x": {"base_url": "http://127.0.0.1:1"}}}
-        asyncio.run(measure(Config.checked(unused | {"data": data}), **vars(options)))
+        asyncio.run(measure(config_for(data), **vars(options)))
 
 
 if __name__ == "__main__":

@@ -65,11 +65,13 @@ class Users:
         }
 
     async def _user(self, place: float, tally: Tally) -> None:
-        await asyncio.sleep(self._options.ramp_s * place)
-        for _ in range(self._options.rounds):
-            await asyncio.sleep(self._options.pause_s)
-            while (wait := await self._read_one(self._options.tokens, tally)) is not None:
+        options = self._options
+        await asyncio.sleep(options.ramp_s * place)
+        for _ in range(options.rounds):
+            wait: float | None = options.pause_s
+            while wait is not None:
                 await asyncio.sleep(wait)
+                wait = await self._read_one(options.tokens, tally)
 
     async def _read_one(self, tokens: int, tally: Tally) -> float | None:
         """After a refusal that is allowed, gives the seconds to wait."""

@@ -1,9 +1,16 @@
-"""The CPU time and memory of a server's processes."""
+"""The resources of a server's processes."""
 
+import resource
 from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
+
+
+def allow_many_sockets() -> None:
+    """For this process, and those that it starts."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def family(pid: int | None) -> list[psutil.Process]:

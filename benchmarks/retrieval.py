@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import json
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Awaitable
@@ -20,11 +19,11 @@ import aiohttp
 
 from benchmarks import servers
 from benchmarks.filler import fill
+from benchmarks.servers import HEADWATER
 from serve_app.config import Config
 from serve_app.knowledge.embedding import Embedder, open_embedder
 from serve_app.knowledge.store import Store
 
-HEADWATER = [sys.executable, "-m", "serve_app"]
 MODES = ("document", "graph")
 TOP = 5
 
@@ -92,7 +91,7 @@ class Bench:
 
     async def scale(self, model: str, size: int, questions: list[Record]) -> None:
         name, query = f"scale-{size}", questions[0]["question"]
-        await fill(self.store, name, await self.stored(model), size)
+        await fill(self.store, name, model, size)
         for mode in MODES:
             _, load = await _timed(self.search(name, mode, query))
             _, speed = await self.ask_all(name, mode, questions)

@@ -6,15 +6,15 @@ import math
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import psutil
 
 from benchmarks import servers
+from benchmarks.processes import cpu_seconds, cpu_since, family, memory_of
+from benchmarks.report import print_table
 from benchmarks.servers import Server
-from serve_app.client import Client
 
 PATHS = {"text-completion": ("gateway", "llm"), "prompt": ("gateway", "prompt", "llm")}
 TARGETS = (10_000, 100_000)
@@ -33,49 +33,29 @@ def parts_of(server: Server) -> dict[str, list[psutil.Process]]:
     """Each service's replicas, and all the server's other processes as one part."""
     parts = {
         service["name"]: [psutil.Process(replica["pid"]) for replica in service["replicas"]]
-        for service in Client(server.url).status()
+        for service in server.client().status()
     }
-    root, replicas = psutil.Process(server.pid), {p for part in parts.values() for p in part}
-    return parts | {RAY: [p for p in (root, *root.children(recursive=True)) if p not in replicas]}
-
-
-def cpu_seconds(processes: Iterable[psutil.Process]) -> dict[int, float]:
-    seconds = {}
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            seconds[process.pid] = sum(process.cpu_times()[:2])
-    return seconds
-
-
-def memory_of(processes: Iterable[psutil.Process]) -> int:
-    """Less the pages of libraries, which a node holds once for all its replicas."""
-    total = 0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            info = process.memory_info()
-            total += info.rss - getattr(info, "shared", 0)
-    return total
+    replicas = {p for part in parts.values() for p in part}
+    return parts | {RAY: [p for p in family(server.pid) if p not in replicas]}
 
 
 def use_of(parts: Mapping[str, Sequence[psutil.Process]]) -> dict[str, Use]:
     began, before = time.monotonic(), {name: cpu_seconds(part) for name, part in parts.items()}
     time.sleep(WINDOW_SECONDS)
-    seconds, after = time.monotonic() - began, {n: cpu_seconds(p) for n, p in parts.items()}
-    spent = {n: sum(cpu - before[n][pid] for pid, cpu in after[n].items()) for n in parts}
+    seconds = time.monotonic() - began
+    spent = {name: cpu_since(before[name], part) for name, part in parts.items()}
     return {name: Use(spent[name] / seconds, memory_of(part)) for name, part in parts.items()}
 
 
 def load(server: Server, service: str, streams: int, seconds: float) -> subprocess.Popen[str]:
     flags = {"service": service, "streams": streams, "tokens": int(seconds * 1000 / GAP_MS)}
-    flags |= {"gap-ms": GAP_MS, "ramp-s": min(seconds, RAMP_SECONDS), "rounds": 1, "tries": 1}
-    command = [sys.executable, str(servers.HERE / "load.py"), server.url]
-    command += [f"--{name}={value}" for name, value in flags.items()]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    flags |= {"gap_ms": GAP_MS, "ramp_s": min(seconds, RAMP_SECONDS), "rounds": 1, "tries": 1}
+    return subprocess.Popen(server.load_command(**flags), stdout=subprocess.PIPE, text=True)
 
 
 def under_load(server: Server, service: str, streams: int) -> dict[str, Use]:
     def open_streams() -> int:
-        [llm] = (each for each in Client(server.url).status() if each["name"] == "llm")
+        [llm] = (each for each in server.client().status() if each["name"] == "llm")
         return sum(replica["open_streams"] or 0 for replica in llm["replicas"])
 
     parts = parts_of(server)
@@ -99,12 +79,6 @@ def needed(idle: Use, stream: Use, streams: int) -> tuple[int, Use]:
     """The replicas of one service, and what they use together."""
     replicas = max(math.ceil(streams * stream.cores / (CORE_SHARE - idle.cores)), 1)
     return replicas, Use(*(replicas * i + streams * s for i, s in zip(idle, stream, strict=True)))
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for cells in (headings, ["---"] * len(headings), *rows):
-        print("|", " | ".join(map(str, cells)), "|")
-    print()
 
 
 def report(idle: Mapping[str, Use], costs: Mapping[str, Mapping[str, Use]]) -> None:

@@ -11,12 +11,12 @@ from serve_app import AsyncClient, Text
 
 @asynccontextmanager
 async def connect(options: Namespace) -> AsyncIterator[Ask]:
-    async with AsyncClient(options.url, token=options.token) as client:
-        call = getattr(client, options.service.replace("text-completion", "llm").replace("-", "_"))
+    client = AsyncClient(options.url, token=options.token)
+    call = getattr(client, options.service.replace("text-completion", "llm").replace("-", "_"))
 
-        async def ask(question: str, reader: Reader) -> None:
-            async for event in call(**fields_of(options, question)):
-                if isinstance(event, Text):
-                    reader.feed(event.text)
+    async def ask(question: str, reader: Reader) -> None:
+        async for event in call(**fields_of(options, question)):
+            if isinstance(event, Text):
+                reader.feed(event.text)
 
-        yield ask
+    yield ask

@@ -12,13 +12,6 @@ import orjson
 from benchmarks.interfaces import Ask, fields_of, text_of
 from benchmarks.tally import Broken, Reader, Refused
 
-OPENAI_MODELS = {
-    "prompt": "prompt/question",
-    "document-rag": "document-rag/default",
-    "graph-rag": "graph-rag/default",
-    "agent": "agent",
-}
-
 
 class Exchange(asyncio.Protocol):
     """One request on a connection of its own, and its reply."""
@@ -85,7 +78,7 @@ class Exchange(asyncio.Protocol):
 async def connect(options: Namespace) -> AsyncIterator[Ask]:
     headers = ["content-type: application/json"]
     headers += [f"authorization: Bearer {options.token}"] if options.token else []
-    model = OPENAI_MODELS.get(options.service, options.model)
+    model = options.model if options.service == "text-completion" else options.service
 
     async def ask(question: str, reader: Reader) -> None:
         if options.api == "openai":

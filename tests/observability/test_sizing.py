@@ -1,7 +1,8 @@
 import psutil
 import pytest
 
-from benchmarks.sizing import Use, each_stream, memory_of, needed
+from benchmarks.processes import memory_of
+from benchmarks.sizing import Use, each_stream, needed
 
 
 def test_the_arithmetic_of_the_sizing_page():
