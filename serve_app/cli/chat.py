@@ -76,11 +76,12 @@ def chat(args: Namespace, terminal: Terminal) -> int:
         except KeyboardInterrupt:
             if not is_live:
                 raise
-            terminal.aside(" ")  # so that the terminal's own ^C gets a line end
         except HeadwaterError as error:
             if not is_live:
                 raise
             terminal.failure(error)
+            if conversation.turns and error.code in ("invalid-request", "too-large"):
+                terminal.note("If the conversation is too long for the model, type /new.")
         terminal.end_lines()
 
 

@@ -25,6 +25,7 @@ class ModelOptions(TypedDict, total=False):
 
     model: str | None
     temperature: float | None
+    top_p: float | None
     max_tokens: int | None
     stop: list[str] | None
 

@@ -24,9 +24,10 @@ def test_a_conversation_on_a_terminal(answering, provider):
         screen.until("> ")
         eventually(lambda: provider.calls[0].closed_at)
 
-        provider.play(Script([b"overloaded"], 500))
+        provider.play(Script([b'{"error": {"code": "context_length_exceeded"}}'], 400))
         screen.type("Lost\r")
         screen.until("headwater: ")
+        screen.until("type /new")
         screen.until("> ")
 
         provider.play(answer("The end"))
