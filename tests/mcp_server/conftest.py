@@ -1,9 +1,9 @@
-import json
-import urllib.request
+from contextlib import ExitStack
 
 import pytest
 
 from serve_app.config import Config
+from tests.mcp_server.support import TOKEN, store
 from tests.support.server import Server
 
 ZOO = [
@@ -14,9 +14,11 @@ ZOO = [
 
 @pytest.fixture(scope="package")
 def zoo(running_provider, tmp_path_factory):
-    """An open server with one collection."""
-    data = str(tmp_path_factory.mktemp("data"))
-    with Server(Config.checked(running_provider.settings() | {"data": data})) as server:
-        upload = f"{server.url}/api/v1/documents?filename=zoo.jsonl&collection=zoo"
-        urllib.request.urlopen(upload, "\n".join(map(json.dumps, ZOO)).encode()).close()
+    """A server with a token, and one collection."""
+    settings = running_provider.settings() | {"data": str(tmp_path_factory.mktemp("data"))}
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HEADWATER_TOKEN", TOKEN)
+            server = stack.enter_context(Server(Config.checked(settings)))
+        store(server, ZOO)
         yield server

@@ -70,6 +70,7 @@ async def test_a_call_needs_no_earlier_request(zoo, http):
         ("POST", {"json": [1]}, 400, "single JSON-RPC"),
         ("POST", {"json": {}, "headers": {"origin": "https://example.com"}}, 403, "origin"),
         ("POST", {"headers": {"content-length": str(MAX_REQUEST_BYTES + 1)}}, 413, "16 MiB"),
+        ("POST", {"json": {}, "headers": {"authorization": "Bearer wrong"}}, 401, "key"),
         ("GET", {}, 405, "takes POST"),
         ("DELETE", {}, 405, "takes POST"),
     ],
