@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 class KeyRoutes:
     def __init__(self, config: Config, keyring: Keyring) -> None:
-        self._config, self._keyring = config, keyring
+        self._keyring = keyring
         self._store = KeyStore(config.data)
 
     def routes(self) -> list[Endpoint]:
@@ -69,11 +69,9 @@ class KeyRoutes:
         if made >= MAX_KEYS_MADE_BY_KEYS:
             message = f"a workspace's admins may make {MAX_KEYS_MADE_BY_KEYS:,} keys in all"
             raise HeadwaterError("forbidden", message)
-        if not any(_is_limited(limits) for limits in (maker.limits, self._config.limits)):
-            return self._store.create(new, maker.key_id)
         # With limits of their own, however low, many keys would add up to more than their maker.
-        if _is_limited(new.limits):
-            message = "the keys that a limited key makes share its limits, and can have no others"
+        if new.limits != KeyLimits():
+            message = "a key that a key makes shares its limits; only the operator sets others"
             raise HeadwaterError("forbidden", message)
         sharing = new.model_copy(update={"limits": maker.limits})
         return self._store.create(sharing, maker.key_id, maker.allowance)
@@ -82,10 +80,6 @@ class KeyRoutes:
         """The change is made, so a failure to read it back must not cost the caller the reply."""
         with suppress(HeadwaterError):
             await self._keyring.refresh()
-
-
-def _is_limited(limits: KeyLimits) -> bool:
-    return any(getattr(limits, name) for name in KeyLimits.model_fields)
 
 
 def _workspace_in(fields: Fields) -> str | None:

@@ -14,7 +14,8 @@ from serve_app.access.keyring import POLL_SECONDS
 from serve_app.access.keys import KeyStore, NewKey
 from serve_app.cli.terminal import InputError, Terminal
 from serve_app.client import Client
-from serve_app.client.endpoint import Endpoint, Unreachable
+from serve_app.client.endpoint import Endpoint
+from serve_app.client.failures import Unreachable
 from serve_app.config import load_config
 from serve_app.errors import HeadwaterError
 

@@ -39,7 +39,7 @@ def _create(args: Namespace, place: KeyPlace, terminal: Terminal) -> None:
         f"Made the key {key['id']}, with the role {key['role']} in the workspace"
         f" {key['workspace']}, {place}. It is shown only now."
     )
-    terminal.note("Every request there needs a key or the token: clients read HEADWATER_TOKEN.")
+    terminal.note("A server that has keys refuses requests without one. Set it as HEADWATER_TOKEN.")
 
 
 def _list(args: Namespace, place: KeyPlace, terminal: Terminal) -> None:

@@ -107,7 +107,7 @@ class Gateway:
         """Every route passes here, so none can forget a check."""
         route, fits = find(self.routes, scope)
         try:
-            key_id = await self._admit(HTTPConnection(scope), route)
+            key_id = await self._admit(HTTPConnection(scope), route if fits else None)
             if not (route and fits):
                 return await self._wrong_method(route, scope)(scope, receive, send)
             if route.metered:

@@ -3,6 +3,7 @@ from contextlib import aclosing
 
 import pytest
 
+from serve_app.access.identity import OPERATOR, admitted
 from serve_app.trustgraph.edge import Edge
 from tests.agent import conftest
 from tests.agent.support import MCP_COMMAND, act, observations
@@ -16,6 +17,7 @@ async def put(config):
     async with aclosing(Edge(config, {})) as edge:
 
         async def put(kind, key, record, workspace="default"):
+            admitted.set(OPERATOR)
             value = record if isinstance(record, str) else json.dumps(record)
             body = {"operation": "put", "values": [{"type": kind, "key": key, "value": value}]}
             messages, _ = await edge.answer("config", body, workspace=workspace)

@@ -96,6 +96,8 @@ class _Import:
                 raise HeadwaterError("invalid-request", str(frame["unreadable"]))
             items = field_of(frame, self._key, list) if self._key in frame else [frame]
         except HeadwaterError as error:
+            if error.code == "forbidden":
+                raise  # so would all its frames be, and an importer notices only a closed socket
             self._skip(error)
             return
         for number, item in enumerate(items, 1):
@@ -111,7 +113,7 @@ class _Import:
         if not isinstance(metadata, dict):
             raise HeadwaterError("invalid-request", "metadata: must be an object")
         user, name = metadata.get("user"), metadata.get("collection") or "default"
-        if (key := (repr(user), repr(name))) not in self._targets:
+        if (key := (repr((user, metadata.get("workspace"))), repr(name))) not in self._targets:
             if len(self._targets) == MOST_COLLECTIONS:
                 message = f"an import may name {MOST_COLLECTIONS:,} collections"
                 raise HeadwaterError("too-large", message)

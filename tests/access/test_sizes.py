@@ -1,0 +1,76 @@
+import asyncio
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from yarl import URL
+
+from serve_app import limits
+from serve_app.errors import HeadwaterError
+from serve_app.gateway import socket as sockets
+from serve_app.gateway.reading import read_json
+from tests.access.support import TOKEN, As, make_key
+
+
+async def reply_to_head(server, path, key, length):
+    """Declares a body, and sends none of it."""
+    url = URL(server.url)
+    reader, writer = await asyncio.open_connection(url.host, url.port)
+    head = f"host: localhost\r\nauthorization: Bearer {key}\r\ncontent-length: {length}"
+    writer.write(f"POST {path} HTTP/1.1\r\n{head}\r\n\r\n".encode())
+    reply = await asyncio.wait_for(reader.readuntil(b"}"), 10)
+    writer.close()
+    return reply.decode()
+
+
+async def test_every_route_that_takes_a_body_refuses_a_large_one_unread(whole):
+    paths = [r.path for r in whole.gateway.routes if "POST" in getattr(r, "methods", ())]
+    assert len(paths) > 5
+    for path in paths:
+        path = path.format(flow="default", kind="librarian") + "?id=a.txt"
+        reply = await reply_to_head(whole, path, TOKEN, limits.MAX_CORE_FILE_BYTES + 1)
+        assert reply.startswith("HTTP/1.1 413"), path
+        assert "MiB" in reply
+
+
+async def test_a_key_that_cannot_write_cannot_send_a_file_s_worth(whole):
+    key = make_key(whole, "ask")["key"]
+    reply = await reply_to_head(whole, "/api/v1/librarian", key, limits.MAX_REQUEST_BYTES + 1)
+    assert "limit of 16 MiB" in reply
+
+
+async def test_a_body_of_no_declared_length_is_counted(whole):
+    async def body():
+        yield b" " * (2**20 + 1)
+
+    assert (await As(whole, TOKEN).send("POST", "keys", data=body())).status == 413
+
+
+@given(st.lists(st.booleans(), min_size=60, max_size=68), st.text("[{", max_size=9))
+def test_json_nests_as_deep_as_is_stated_whatever_its_strings_hold(levels, value):
+    for is_list in levels:
+        value = [value] if is_list else {"a": value}
+    if len(levels) <= limits.MAX_JSON_DEPTH:
+        assert read_json(json.dumps(value).encode()) == value
+    else:
+        with pytest.raises(HeadwaterError, match="64 levels"):
+            read_json(json.dumps(value).encode())
+
+
+async def test_json_inside_a_term_has_the_same_limit(whole):
+    terms = {"question": "[" * 65 + "]" * 65}
+    reply = await As(whole, TOKEN).post("prompt", id="question", terms=terms)
+    assert (reply.status, "64 levels" in reply.text) == (400, True)
+
+
+async def test_a_socket_with_no_key_gets_little_room_and_little_time(whole, http, monkeypatch):
+    url = f"{whole.url}/api/v1/socket"
+    async with http.ws_connect(url) as socket:
+        await socket.send_str("[" * (sockets.MAX_STRANGER_FRAME_BYTES + 1))
+        assert (await socket.receive_json())["error"]["code"] == "unauthorized"
+    monkeypatch.setattr(sockets, "STRANGER_SECONDS", 0.1)
+    async with http.ws_connect(f"{url}?token={TOKEN}") as known, http.ws_connect(url) as stranger:
+        assert (await stranger.receive()).data == 1008
+        await known.send_json({"type": "auth", "token": TOKEN})
+        assert (await known.receive_json())["type"] == "auth-ok"
