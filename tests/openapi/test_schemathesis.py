@@ -1,6 +1,6 @@
 """Requests made from the description, valid and not, against the real gateway and services.
 
-For a longer run: FUZZ_EXAMPLES=300 FUZZ_SEED=2 pytest -m integration tests/openapi --timeout 0
+For a longer run: FUZZ_EXAMPLES=300 FUZZ_SEED=2 pytest -m integration tests/openapi
 """
 
 import os
