@@ -12,6 +12,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from serve_app.errors import SetupError
+from serve_app.gateway.connections import Connection
 from serve_app.limits import MAX_REQUEST_BYTES
 
 BACKLOG = 4096
@@ -110,6 +111,7 @@ async def listening(
     server = Listener(
         uvicorn.Config(
             app,
+            http=Connection,
             lifespan="off",
             log_config=None,
             log_level="warning",
