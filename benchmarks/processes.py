@@ -15,7 +15,7 @@ def allow_many_sockets() -> None:
 
 def family(pid: int | None) -> list[psutil.Process]:
     """A process and its descendants."""
-    return [root := psutil.Process(pid), *root.children(recursive=True)] if pid else []
+    return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)] if pid else []
 
 
 def cpu_seconds(processes: Iterable[psutil.Process]) -> dict[int, float]:

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import orjson
 
-from benchmarks.interfaces import Ask, fields_of, text_of
+from benchmarks.interfaces import Ask, Message, fields_of, text_of
 from benchmarks.peers.trustgraph.stack import client_of
 from benchmarks.tally import Broken, Reader
 from serve_app.trustgraph.bus.broker import schemas_of
@@ -33,7 +33,7 @@ class _Caller:
         )
 
     async def ask(self, question: str, reader: Reader) -> None:
-        record = fields_of(self._options, question) | {"streaming": True}
+        record: Message = fields_of(self._options, question) | {"streaming": True}
         if variables := record.pop("variables", None):
             record["terms"] = {name: orjson.dumps(v).decode() for name, v in variables.items()}
         request_id, ended = uuid4().hex, asyncio.Queue[Broken | None]()
