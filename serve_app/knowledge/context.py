@@ -1,8 +1,8 @@
 """Chooses the passages that fit in a model's window beside the question and the answer."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from string import ascii_lowercase
 
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ SEPARATOR_TOKENS = 8
 _LEAST_ROOM = 32
 # Of the room, the most that passages must leave to triples.
 _TRIPLES_SHARE = 0.25
-_LETTER_PAIR = re.compile(r" ?[a-z]{1,2}")
+_LETTERS_ALIKE = bytes.maketrans(ascii_lowercase.encode(), b"a" * len(ascii_lowercase))
 
 
 def estimate_tokens(text: str) -> int:
@@ -25,7 +25,9 @@ def estimate_tokens(text: str) -> int:
 
     Digits, punctuation and scripts that a model barely knows really do take a token a byte.
     """
-    return len(_LETTER_PAIR.sub("x", text).encode())
+    data = text.encode().translate(_LETTERS_ALIKE)
+    # A space shares the token of the letters after it.
+    return len(data) - data.count(b"aa") - data.count(b" a")
 
 
 def room_for_passages(model: ModelConfig, question: int, max_tokens: int | None) -> int:

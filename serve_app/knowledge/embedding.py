@@ -44,11 +44,12 @@ def fetch(config: EmbeddingConfig) -> Path | None:
 
 
 @asynccontextmanager
-async def open_embedder(config: EmbeddingConfig) -> AsyncIterator[Embedder]:
+async def open_embedder(config: EmbeddingConfig, quick: bool = False) -> AsyncIterator[Embedder]:
+    """With `quick`, a local model's vectors are good enough to search by, but not to store."""
     if config.provider == "local":
         from serve_app.knowledge.local_embedder import LocalEmbedder
 
-        with closing(await asyncio.to_thread(LocalEmbedder, config)) as local:
+        with closing(await asyncio.to_thread(LocalEmbedder, config, quick)) as local:
             yield local
     else:
         from serve_app.knowledge.remote_embedder import RemoteEmbedder

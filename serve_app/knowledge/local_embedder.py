@@ -23,11 +23,11 @@ _RUN_CHARACTERS = 800
 class LocalEmbedder:
     """Questions have threads of their own, so that they never queue behind an ingest."""
 
-    def __init__(self, config: EmbeddingConfig) -> None:
+    def __init__(self, config: EmbeddingConfig, quick: bool = False) -> None:
         """Blocks."""
         folder = model_folder(config.name)
         self._usage = usage_of(folder, config)
-        self._encoder = encoder.load(folder)
+        self._encoder = encoder.load(folder, quick)
         prefixes = (self._usage.query_prefix, self._usage.passage_prefix)
         if max(map(self._encoder.count, prefixes)) > self._usage.window // 2:
             raise SetupError("an embedding prefix takes over half of embedding.window")

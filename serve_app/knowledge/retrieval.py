@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from typing import Any
 
 from serve_app.config import Config
 from serve_app.events import Progress, Source, Sources
-from serve_app.knowledge.embedding import Embedder, open_embedder
+from serve_app.knowledge.embedding import Embedder, Vectors, open_embedder
 from serve_app.knowledge.follow_up import Probe, in_context, ranked, topic_of
 from serve_app.knowledge.graph.beam import Beam
 from serve_app.knowledge.graph.facts import triples_of
@@ -16,9 +17,6 @@ from serve_app.knowledge.index.snapshot import Index
 from serve_app.knowledge.store import Store
 from serve_app.requests import DocumentRagRequest, GraphRagRequest
 from serve_app.service import Stream, collect
-
-# A further link would weigh too little to change the order.
-MOST_LINKS = 6
 
 
 class Retriever:
@@ -30,30 +28,20 @@ class Retriever:
         """`Progress`, and last `Sources`. Raises at once if the collection has no passages."""
         index = await self._indexes.current(workspace, request.collection)
         yield Progress("searching")
-        if topic := topic_of(request.messages):
-            own, earlier = await self._probes(index, request.query, topic)
-            probe = await asyncio.to_thread(in_context, index, request.query, own, earlier)
-        else:
-            [probe] = await self._probes(index, request.query)
+        topic = topic_of(request.messages)
+        texts = [request.query, topic] if topic else [request.query]
+        vectors = await self._embedder.embed_queries(texts)
+        # Each hand-over to a thread costs about as much as a step, so steps go together.
+        probe = partial(_probe, index, texts, vectors)
         if not isinstance(request, GraphRagRequest):
-            yield await asyncio.to_thread(_matches, index, request, probe)
+            yield await asyncio.to_thread(lambda: _matches(index, request, probe()))
             return
         yield Progress("following links")
-        beam = await asyncio.to_thread(Beam, index, request, *probe)
-        for _ in range(min(request.max_path_length, MOST_LINKS)):
-            if not (remainders := await asyncio.to_thread(beam.remainders)):
-                break
+        beam = await asyncio.to_thread(lambda: Beam(index, request, *probe()))
+        while remainders := beam.remainders():
             vectors = await self._embedder.embed_queries(remainders)
             await asyncio.to_thread(beam.extend, dict(zip(remainders, vectors, strict=True)))
         yield await asyncio.to_thread(_reached, index, request, beam)
-
-    async def _probes(self, index: Index, *texts: str) -> list[Probe]:
-        """The keywords are looked up while the model works."""
-        vectors, keywords = await asyncio.gather(
-            self._embedder.embed_queries(texts),
-            asyncio.to_thread(list, map(index.keyword_scores, texts)),
-        )
-        return list(map(Probe, vectors, keywords))
 
     async def search(self, workspace: str, name: str, query: str, limit: int) -> list[Source]:
         """The passages of document mode alone."""
@@ -62,15 +50,21 @@ class Retriever:
         return list(found.sources if found else ())
 
 
+def _probe(index: Index, texts: list[str], vectors: Vectors) -> Probe:
+    """The texts are the question, and the conversation's topic if there is one."""
+    own, *topic = map(Probe, vectors, map(index.keyword_scores, texts))
+    return in_context(index, texts[0], own, *topic) if topic else own
+
+
 def _matches(index: Index, request: DocumentRagRequest, probe: Probe) -> Sources:
     best = ranked(index, probe, request.doc_limit)
     rows, scores = (each[: request.doc_limit].tolist() for each in best)
-    return Sources(_sources(list(map(index.passage, rows)), scores))
+    return Sources(_sources(index.passages(rows), scores))
 
 
 def _reached(index: Index, request: GraphRagRequest, beam: Beam) -> Sources:
     rows, scores, path = beam.result()
-    passages = list(map(index.passage, rows))
+    passages = index.passages(rows)
     return Sources(_sources(passages, scores), path, triples_of(passages, path, request))
 
 
@@ -82,9 +76,10 @@ def _sources(passages: Sequence[dict[str, Any]], scores: Sequence[float]) -> tup
 
 
 @asynccontextmanager
-async def open_retriever(config: Config) -> AsyncIterator[Retriever]:
+async def open_retriever(config: Config, quick: bool = False) -> AsyncIterator[Retriever]:
+    """With `quick`, a local model embeds the questions in 8 bits."""
     async with (
-        open_embedder(config.embedding) as embedder,
+        open_embedder(config.embedding, quick) as embedder,
         aclosing(Indexes(Store(config))) as kept,
     ):
         yield Retriever(kept, embedder)

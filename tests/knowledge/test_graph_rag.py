@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -150,3 +151,8 @@ def test_hops_and_triples_still_point_at_their_passages_once_fitted(sizes, room)
     assert all(triple.s == names[triple.source] for triple in fitted.triples)
     texts = [s.text for s in fitted.sources] + [f"{t.s} | {t.p} | {t.o}" for t in fitted.triples]
     assert sum(map(estimate_tokens, texts)) <= room
+
+
+@given(st.text("ab zA1.é水"))
+def test_a_token_is_a_byte_or_two_small_letters_with_the_space_before_them(text):
+    assert estimate_tokens(text) == len(re.sub(" ?[a-z]{1,2}", "x", text).encode())

@@ -7,6 +7,7 @@ import pytest
 
 from serve_app.config import Config
 from serve_app.errors import SetupError
+from serve_app.knowledge import encoder
 from serve_app.knowledge.embedding import fetch, open_embedder
 from serve_app.knowledge.embedding_files import Usage, usage_of
 from serve_app.knowledge.encoder import Encoder
@@ -31,6 +32,28 @@ async def test_a_text_has_the_same_vector_in_any_company(embedder):
     np.testing.assert_allclose(np.linalg.norm(together, axis=1), 1, atol=1e-5)
     assert together[0] @ together[3] > 0.7 > 0.2 > together[0] @ together[1]
     assert (await embedder.embed([])).shape == (0, 384)
+
+
+async def test_quick_vectors_are_near_the_exact_ones_and_the_same_in_any_company(embedder):
+    async with open_embedder(EmbeddingConfig(), quick=True) as quick:
+        together = await quick.embed_queries(TEXTS[:4])
+        alone = np.concatenate([await quick.embed_queries([text]) for text in TEXTS[:4]])
+    cosines = (together * await embedder.embed(TEXTS[:4])).sum(axis=1)
+    assert 0.98 < cosines.min() <= cosines.max() < 0.99999
+    assert (together * alone).sum(axis=1).min() > 0.999
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("fault", ["it strays", "no cache"])
+def test_a_model_without_a_quick_copy_is_run_as_it_is(tmp_path, monkeypatch, fault):
+    folder = fetch(EmbeddingConfig())
+    monkeypatch.setattr(encoder.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
+    if fault == "it strays":
+        monkeypatch.setattr(encoder, "_LEAST_COSINE", 0.99999)
+    else:
+        (tmp_path / "cache").touch()
+    quick, exact = encoder.load.__wrapped__(folder, True), encoder.load(folder, False)
+    np.testing.assert_array_equal(*(each.encode(["cat"], 32, "mean") for each in (quick, exact)))
 
 
 async def test_what_fits_is_read_to_its_last_word(embedder):

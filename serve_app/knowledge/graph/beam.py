@@ -17,10 +17,12 @@ _FIRST_CHAINS, _LATER_CHAINS = 3, 2
 _HOPELESS = 0.05
 # Each link after the first counts this much of the one before.
 _FADING = 0.5
+# A further link would weigh too little to change the order.
+MOST_LINKS = 6
 
 
 class Beam:
-    """Every method blocks. The caller embeds, so that no thread waits for a model."""
+    """All but `remainders` block. The caller embeds, so that no thread waits for a model."""
 
     def __init__(
         self, index: Index, request: GraphRagRequest, vector: Floats, keywords: Floats
@@ -33,21 +35,25 @@ class Beam:
         self._steps: list[tuple[Chain, Step]] = [((), first)]
         starts = zip(first.rows[:_FIRST_CHAINS].tolist(), first.chances.tolist(), strict=False)
         self._chains: dict[Chain, float] = {(row,): chance for row, chance in starts}
+        self._links_left = min(request.max_path_length, MOST_LINKS)
+        self._open = self._open_chains()
 
     def remainders(self) -> list[str]:
         """What the chains leave of the question, each once. None when the search is over."""
-        return list(dict.fromkeys(remainder for _, _, remainder in self._open_chains()))
+        return list(dict.fromkeys(remainder for _, _, remainder in self._open))
 
     def extend(self, vectors: Mapping[str, Floats]) -> None:
         """Follows one more link from each chain, given the embeddings of the remainders."""
         longer: defaultdict[Chain, float] = defaultdict(float)
-        for chain, chance, remainder in self._open_chains():
-            rows, chances = self._scorer.next(chain, remainder, vectors[remainder])
+        for chain, chance, remainder in self._open:
+            rows, chances = self._scorer.next(chain, vectors[remainder])
             self._steps.append((chain, Step(rows, chances * chance * self._weight)))
             for row, onward in zip(rows[:_FIRST_CHAINS].tolist(), chances.tolist(), strict=False):
                 longer[tuple(sorted((*chain, row)))] += chance * onward
         self._chains = dict(sorted(longer.items(), key=lambda each: -each[1])[:_LATER_CHAINS])
         self._weight *= _FADING
+        self._links_left -= 1
+        self._open = self._open_chains() if self._links_left else []
 
     def _open_chains(self) -> list[tuple[Chain, float, str]]:
         least = _HOPELESS * max(self._chains.values(), default=0)

@@ -48,6 +48,14 @@ class _Visit(NamedTuple):
     any: Hits
 
 
+class _Ways(NamedTuple):
+    """Every link that leaves a chain. Those of each origin end at its place in `ends`."""
+
+    origins: list[tuple[int | None, Links]]
+    hits: Hits
+    ends: Ints
+
+
 class Scorer:
     """Serves one question. Every method blocks."""
 
@@ -57,6 +65,7 @@ class Scorer:
         self._words = words_of([question])
         self._asked = Links.of(index, self._words, entity_limit)
         self._visits: dict[int, _Visit] = {}
+        self._ways: dict[Chain, _Ways] = {}
 
     def first(self, vector: Floats, keywords: Floats, count: int) -> Step:
         asked = self._asked
@@ -69,16 +78,18 @@ class Scorer:
 
     def remainder(self, chain: Chain) -> str:
         """The question without the words that the chain has. Empty if nothing is left to ask."""
-        words = self._words
-        covered = np.logical_or.reduce([self._visit(row).covers for row in chain]) & ~words.stop
-        if (covered | words.stop).all():
+        words, left = self._words, self._left(chain)
+        if words.stop[left].all():
             return ""
-        kept = np.flatnonzero(~covered).tolist()
+        kept = np.flatnonzero(left).tolist()
         apart = [False, *(words.end[kept[:-1]] < words.start[kept[1:]]).tolist()]
         return "".join(" " * gap + words.quote(at, 1) for at, gap in zip(kept, apart, strict=True))
 
-    def next(self, chain: Chain, remainder: str, vector: Floats) -> Step:
-        """Only passages that an entity leads to, so the chances may sum to less than 1."""
+    def next(self, chain: Chain, vector: Floats) -> Step:
+        """Only passages that an entity leads to, so the chances may sum to less than 1.
+
+        `vector` is that of the chain's remainder.
+        """
         visits = [self._visit(row) for row in chain]
         linked = (
             _ABOUT_UNMET * self._strongest(self._unmet(chain))
@@ -89,7 +100,8 @@ class Scorer:
         linked[list(chain)] = 0
         if not linked.any():
             return Step(np.zeros(0, int), np.zeros(0))
-        others = linked + _KEYWORDS * self._index.keyword_scores(remainder)
+        terms, _ = self._words.terms(self._left(chain))
+        others = linked + _KEYWORDS * self._index.term_scores(terms)
         others[list(chain)] = -np.inf
         rows, chances = _softmax(*self._index.best(vector, _MEANING, others))
         reached = linked[rows] > 0
@@ -97,18 +109,31 @@ class Scorer:
 
     def link(self, chain: Chain, target: int) -> tuple[int | None, str] | None:
         """The strongest way to a passage: a row of the chain or the question, and an entity."""
-        asked = self._asked
-        from_question = self._unmet(chain) if chain else asked.weighed(asked.mentions)
-        ways: list[tuple[int | None, Links, Hits]] = [(None, asked, from_question)]
-        for row in chain:
-            visit = self._visit(row)
-            ways += [(row, visit.links, hits) for hits in (visit.about, visit.any)]
-        found = [
-            (hits.weights[at], origin, links.label(hits.which[at]))
-            for origin, links, hits in ways
-            for at in np.flatnonzero((hits.rows == target) & (hits.weights > 0))
-        ]
-        return max(found, key=lambda way: way[0])[1:] if found else None
+        ways, hits, ends = self._ways_from(chain)
+        weights = hits.weights * (hits.rows == target)
+        if not weights.any():
+            return None
+        best = weights.argmax()
+        origin, links = ways[ends.searchsorted(best, "right")]
+        return origin, links.label(hits.which[best])
+
+    def _ways_from(self, chain: Chain) -> _Ways:
+        if chain not in self._ways:
+            asked = self._asked
+            origins: list[tuple[int | None, Links]] = [(None, asked)]
+            hits = [self._unmet(chain) if chain else asked.weighed(asked.mentions)]
+            for row in chain:
+                visit = self._visit(row)
+                origins += [(row, visit.links)] * 2
+                hits += [visit.about, visit.any]
+            ends = np.cumsum([len(each.rows) for each in hits])
+            self._ways[chain] = _Ways(origins, Hits.joined(hits), ends)
+        return self._ways[chain]
+
+    def _left(self, chain: Chain) -> Mask:
+        """Which words of the question are in the chain's remainder."""
+        covered: Mask = np.logical_or.reduce([self._visit(row).covers for row in chain])
+        return ~covered | self._words.stop
 
     def _unmet(self, chain: Chain) -> Hits:
         """The passages about an entity of the question that none in the chain is about."""
@@ -118,7 +143,9 @@ class Scorer:
     def _visit(self, row: int) -> _Visit:
         if row not in self._visits:
             passage = self._index.row(row)
-            labels = dict.fromkeys(text for each in triple_labels(passage) for text in each.texts)
+            has_triples = passage["triples"][0].values or passage["extracted"][0].values
+            found = triple_labels(passage) if has_triples else ()
+            labels = dict.fromkeys(text for each in found for text in each.texts)
             words = words_of([passage["text"][0].as_py(), *labels])
             links = Links.of(self._index, words, self._entity_limit)
             new = np.where(among(links.keys, self._asked.keys), _ALREADY_ASKED, 1)
@@ -145,7 +172,7 @@ class Scorer:
 
     def _strongest(self, *hits: Hits) -> Floats:
         """For every row its best single link. A sum would favour passages that list names."""
-        _, rows, weights = map(np.concatenate, zip(*hits, strict=True))
+        _, rows, weights = Hits.joined(hits)
         return greatest(rows, weights, self._index.size)
 
 

@@ -1,5 +1,7 @@
 """The array operations that the index and the graph share."""
 
+from functools import reduce
+from operator import or_
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,15 +15,21 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 def ranges(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """Every number in each of these ranges, and beside it which range it is from."""
-    which = np.repeat(np.arange(len(counts)), counts)
-    return np.arange(len(which)) + np.repeat(starts - np.cumsum(counts) + counts, counts), which
+    which = np.arange(len(counts)).repeat(counts)
+    return np.arange(len(which)) + (starts - counts.cumsum() + counts).repeat(counts), which
 
 
 def changes(*columns: NDArray[Any]) -> Mask:
     """Where a run of equal rows starts."""
     starts = np.ones(len(columns[0]), bool)
-    starts[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    starts[1:] = reduce(or_, [column[1:] != column[:-1] for column in columns])
     return starts
+
+
+def distinct(values: NDArray[Any]) -> NDArray[Any]:
+    """As `np.unique`, which is several times as slow on small arrays."""
+    values = np.sort(values)
+    return values[changes(values)]
 
 
 def among(values: NDArray[Any], others: NDArray[Any]) -> Mask:

@@ -26,6 +26,10 @@ class Hits(NamedTuple):
     rows: Ints
     weights: Floats
 
+    @classmethod
+    def joined(cls, parts: Sequence["Hits"]) -> "Hits":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 @dataclass(frozen=True)
 class Postings:
@@ -68,8 +72,10 @@ class Postings:
 
     def spans(self, keys: Keys) -> tuple[Ints, Ints]:
         """Where the rows of each key start, and how many they are."""
-        starts = self.offsets[self.keys.searchsorted(keys)]
-        return starts, self.offsets[self.keys.searchsorted(keys, "right")] - starts
+        places = self.keys.searchsorted(keys)
+        known = self.keys.take(places, mode="clip") == keys if len(self.keys) else 0
+        starts = self.offsets[places]
+        return starts, self.offsets[places + known] - starts
 
     def find(self, keys: Keys) -> Hits:
         places, which = ranges(*self.spans(keys))

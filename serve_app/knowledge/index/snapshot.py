@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from serve_app.knowledge.index.arrays import Floats, Ints, Keys, top
+from serve_app.knowledge.index.arrays import Floats, Ints, Keys, distinct, top
 from serve_app.knowledge.index.postings import Hits
 from serve_app.knowledge.index.segment import Field, Segment
 from serve_app.knowledge.index.words import words_of
@@ -54,15 +54,22 @@ class Index:
         return self.segments[at].passages.slice(number - self._starts[at], 1)
 
     def passage(self, number: int) -> dict[str, Any]:
-        passage: dict[str, Any] = self.row(number).to_pylist()[0]
-        return passage
+        return self.passages([number])[0]
+
+    def passages(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
+        found: dict[int, dict[str, Any]] = {}
+        for segment, start in zip(self.segments, self._starts.tolist(), strict=False):
+            if own := [n for n in numbers if 0 <= n - start < len(segment.alive)]:
+                rows = segment.passages.take(np.subtract(own, start)).to_pylist()
+                found.update(zip(own, rows, strict=True))
+        return [found[number] for number in numbers]
 
     def find(self, field: Field, keys: Keys) -> Hits:
         parts = []
         for segment, start in zip(self.segments, self._starts, strict=False):
             which, rows, weights = segment.postings[field].find(keys)
-            parts.append((which, rows + start, weights))
-        hits = Hits(*map(np.concatenate, zip(*parts, strict=True)))
+            parts.append(Hits(which, rows + start, weights))
+        hits = Hits.joined(parts)
         if self.count == self.size:
             return hits
         alive = self._alive[hits.rows]
@@ -77,8 +84,11 @@ class Index:
         return 1 - np.log(np.maximum(frequency, 1)) / math.log(self.size + 1)
 
     def keyword_scores(self, query: str) -> Floats:
+        return self.term_scores(words_of([query]).terms()[0])
+
+    def term_scores(self, terms: Keys) -> Floats:
         """BM25 for every row, as a fraction of the best."""
-        keys = np.unique(words_of([query]).terms()[0])
+        keys = distinct(terms)
         which, rows, counts = self.find("terms", keys)
         frequency = np.bincount(which, minlength=len(keys))
         idf = np.log1p((self.count - frequency + 0.5) / (frequency + 0.5)).astype(np.float32)
@@ -99,7 +109,7 @@ class Index:
         for segment, start in zip(self.segments, self._starts, strict=False):
             own = promising[(promising >= start) & (promising < start + len(segment.alive))]
             near = top((segment.vectors.likeness(vector) + 1) * segment.alive, count)
-            chosen = np.union1d(near, own - start)
+            chosen = distinct(np.concatenate([near, own - start]))
             chosen = chosen[segment.alive[chosen]]
             rows.append(chosen + start)
             cosines.append(segment.vectors.cosines(vector, chosen))

@@ -90,11 +90,12 @@ class Words:
             keys[longer] = followed_by(keys[longer], self.key[first[longer] + offset])
         return keys
 
-    def terms(self) -> tuple[Keys, Ints]:
+    def terms(self, chosen: Mask | bool = True) -> tuple[Keys, Ints]:
         """The keywords and their rows: words, and pairs of letters where there are no spaces."""
-        touching = self.unspaced[:-1] & self.unspaced[1:] & (self.end[:-1] == self.start[1:])
-        pairs = np.flatnonzero(touching)
-        kept = ~self.stop
+        unspaced, kept = self.unspaced & chosen, ~self.stop & chosen
+        if not unspaced.any():
+            return self.key[kept], self.row[kept]
+        pairs = np.flatnonzero(unspaced[:-1] & unspaced[1:] & (self.end[:-1] == self.start[1:]))
         keys = [self.key[kept], self.phrase_keys(pairs, np.full(len(pairs), 2))]
         return np.concatenate(keys), np.concatenate([self.row[kept], self.row[pairs]])
 
@@ -154,7 +155,7 @@ def _pieces(text: str, cuts: Ints) -> pa.Array:
 
 
 def _kinds_of(code_points: Ints) -> Ints:
-    for point in np.unique(code_points[_kinds[code_points] == _UNSEEN]).tolist():
+    for point in set(code_points[_kinds[code_points] == _UNSEEN].tolist()):
         _kinds[point] = _kind(chr(point))
     return _kinds[code_points]
 
