@@ -14,7 +14,7 @@ from jinja2 import Undefined
 MAX_CHARACTERS = 16_000_000
 TRIAL_SECONDS = 0.002
 _SMALL_STEP = 500_000
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: tuple[type[Any], ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 Filler = Callable[[Mapping[str, Any]], str]
 

@@ -1,8 +1,8 @@
 """Jinja's immutable sandbox, with every step kept to the budget."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from types import BuiltinMethodType
+from collections.abc import Iterable, Iterator
+from types import BuiltinMethodType, GeneratorType
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, nodes, pass_context
@@ -25,8 +25,11 @@ _FREE = {
 _WEIGHED = {
     *("abs", "capitalize", "center", "e", "escape", "float", "indent", "int", "items", "join"),
     *("list", "lower", "replace", "string", "tojson", "trim", "upper"),
+    *("dictsort", "max", "min", "sort", "title", "wordcount"),
     *("eq", "equalto", "ge", "gt", "in", "le", "lt", "ne"),
 }
+# These do nothing until they are read, and then call other filters and tests.
+_LAZY = {"map", "reject", "rejectattr", "select", "selectattr"}
 _WEIGHED_METHODS = {
     *("capitalize", "count", "endswith", "find", "join", "lower", "lstrip", "replace", "rstrip"),
     *("split", "splitlines", "startswith", "strip", "title", "upper"),
@@ -74,12 +77,17 @@ def _concatenated(context: Context, parts: list[Any]) -> str:
     return text
 
 
-def _budgeted(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _budgeted(name: str, function: Any) -> Any:
     """A filter or test, also as `map` and `select` call it."""
 
     @pass_context
     def apply(context: Context, value: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if name in _WEIGHED:
+        is_lazy = isinstance(value, GeneratorType)
+        if is_lazy and name in ("join", "list", "sort"):  # they would read it all anyway
+            value = list(value)
+        if name in _LAZY:
+            weigh((None if is_lazy else value, args, kwargs))
+        elif name in _WEIGHED:
             weigh(value, *args, *kwargs.values())
         elif name == "truncate":  # its number is no cost
             weigh((value, args, kwargs))

@@ -42,10 +42,6 @@ class Template:
     reply_schema: dict[str, Any] | None
 
     @property
-    def validator(self) -> Any:
-        return None if self.reply_schema is None else validator_of(self.reply_schema)
-
-    @property
     def gives_json(self) -> bool:
         return self.response_type != "text"
 

@@ -45,6 +45,7 @@ JINJA = [
     "{{ ['x'] | map('center', 10**9) | first }}",
     "{{ ([xs] * 10**4) | sum(start=[]) }}",
     "{{ [big] * 10**6 }}",
+    "{{ range(999) | map('string') | map('center', 400000) | list }}",
     "{% filter center(10**9) %}x{% endfilter %}",
     "{% autoescape 'x' | center(10**9) %}{% endautoescape %}",
     "{{ " + " ~ ".join(["big"] * 1000) + " }}",
@@ -113,6 +114,12 @@ async def test_a_built_in_template_needs_no_child(no_child, file, step_format):
     }
     _, filled = await read_file(file.name, file.read_bytes()).render(variables)
     assert "Which river?" in filled
+
+
+async def test_nor_do_the_usual_filters(no_child):
+    source = "{{ xs | selectattr('n') | map(attribute='s') | map('title') | sort | join(', ') }}"
+    xs = [{"n": n, "s": s} for n, s in enumerate(["a", "c d", "b"])]
+    assert await JinjaPart("t", source).render({"xs": xs}) == "B, C D"
 
 
 VALUES = ["s", "n", "xs", "d", "d.k", "xs[1:]", "(s, n)", "[s ~ n]", "n + 1", "s * 2", "d.items()"]

@@ -90,7 +90,8 @@ async def test_a_json_template_gives_one_result(prompt, provider, write):
 async def test_a_bad_json_reply_is_only_an_error(prompt, provider, write, script, cause):
     write("city.jinja", CITY)
     provider.play(script)
-    [failed] = [event async for event in prompt("city")]
+    spent, failed = [event async for event in prompt("city")]
+    assert spent.out_token
     assert isinstance(failed, Failed)
     assert cause in failed.message
 
