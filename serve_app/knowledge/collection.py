@@ -16,6 +16,7 @@ KEEP_OLD_FILES = timedelta(seconds=15)
 _KEEP_ALL_FILES = timedelta(days=36_500)
 # Compaction joins only the files that are smaller than this, so its cost stays level.
 _ROWS_PER_FILE = 4096
+_ROWS_PER_BATCH = 1024
 # LanceDB has no way to say that a match is an error. No key is a number, so this raises one.
 _FAIL = "CAST(target.key AS INT) = 0"
 
@@ -72,7 +73,7 @@ class Collection:
         """Like `put`, and far quicker in a large table if none of the documents is there yet."""
         merge = self._table.merge_insert("key").when_matched_update_all(where=_FAIL)
         try:
-            await merge.when_not_matched_insert_all().execute(rows)
+            await merge.when_not_matched_insert_all().execute(_in_batches(rows))
         except (RuntimeError, ValueError) as error:
             if "Cannot cast" not in str(error):
                 raise
@@ -85,7 +86,7 @@ class Collection:
             .when_matched_update_all()
             .when_not_matched_insert_all()
             .when_not_matched_by_source_delete(_of(rows["document_id"].unique().to_pylist()))
-            .execute(rows)
+            .execute(_in_batches(rows))
         )
 
     async def save_extracted(self, keys: list[str], extracted: Mapping[str, Extracted]) -> None:
@@ -129,6 +130,11 @@ class Collection:
 
     async def is_swept(self) -> bool:
         return len(await self._table.list_versions()) == 1  # type: ignore[no-untyped-call]
+
+
+def _in_batches(rows: pa.Table) -> pa.Table:
+    """A merge copies the batch that it is working on several times over."""
+    return pa.Table.from_batches(rows.to_batches(_ROWS_PER_BATCH), rows.schema)
 
 
 def _of(document_ids: list[str]) -> Expr:

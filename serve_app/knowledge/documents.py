@@ -5,6 +5,9 @@ import hashlib
 import msgspec
 from msgspec import Struct
 
+# A document is stored in one commit, so the vectors of all its passages are in memory at once.
+MOST_PASSAGES = 250_000
+
 
 class Term(Struct, frozen=True, omit_defaults=True):
     """A node or predicate. One that was imported keeps its RDF form, in N-Triples notation."""

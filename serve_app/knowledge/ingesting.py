@@ -8,7 +8,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 
 from serve_app.errors import HeadwaterError
-from serve_app.knowledge.documents import Document, Passage
+from serve_app.knowledge.documents import MOST_PASSAGES, Document, Passage
 from serve_app.knowledge.embedding import Embedder, Vectors
 from serve_app.knowledge.lookups import Lookups, Stored
 from serve_app.knowledge.rows import Cut, Extracted, rows_of
@@ -78,9 +78,10 @@ class Ingestion:
             rows = await asyncio.to_thread(
                 lambda: rows_of(cuts, np.stack([vectors[text] for text in texts]), extracted)
             )
-            vectors.clear()
-            await self._writer.put(*self._where, rows, replaces=bool(replaced))
             passages |= {cut.document.id: len(cut.passages) for cut in cuts}
+            for held in (vectors, texts, cuts):
+                held.clear()
+            await self._writer.put(*self._where, rows, replaces=bool(replaced))
         for document in batch:
             name, status = document.id, statuses[document.id]
             self._outcomes[name] = Outcome(document_id=name, status=status, passages=passages[name])
@@ -96,6 +97,9 @@ class Ingestion:
             step = await asyncio.to_thread(list[tuple[Cut, Passage]], islice(pieces, _CUT_STEP))
             for cut, passage in step:
                 cut.passages.append(passage)
+                if len(cut.passages) > MOST_PASSAGES:
+                    cause = f"has over {MOST_PASSAGES:,} passages; split it"
+                    raise HeadwaterError("too-large", f"document {cut.document.id!r} {cause}")
             if len(step) < _CUT_STEP:
                 break
             if self._documents == 1:

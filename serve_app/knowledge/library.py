@@ -22,10 +22,11 @@ from serve_app.knowledge.kept.records import Records
 from serve_app.knowledge.loading import Loader
 from serve_app.knowledge.lookups import Lookups
 from serve_app.knowledge.querying import Queries
-from serve_app.knowledge.readers import read
+from serve_app.knowledge.reading import Room, read_confined
 from serve_app.knowledge.store import Place, Store
 from serve_app.knowledge.tasks import Report, with_progress
 from serve_app.knowledge.writing import Writer
+from serve_app.quota.spending import Spend, with_spending
 from serve_app.requests import (
     Caller,
     DeleteRequest,
@@ -36,6 +37,7 @@ from serve_app.requests import (
     PromptRequest,
 )
 from serve_app.service import Service, Stream
+from serve_app.stored.full_disk import naming_a_full_disk
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +51,8 @@ class Library:
         self._extractor = extractor
         self._ingestion = partial(Ingestion, store, Lookups(store), writer, embedder)
         self._records = Records(data)
-        loader = Loader(data, store, writer, extractor, self._ingestion)
+        self._room = Room()
+        loader = Loader(data, store, writer, extractor, self._ingestion, self._room)
         self._backlog = loader.backlog
         queries = Queries(store, embedder, loader.backlog.files, self._records)
         self._desk = Desk(embedder, self._records, loader, queries)
@@ -58,22 +61,29 @@ class Library:
         await self._backlog.aclose()
         await self._records.aclose()
 
-    async def serve(self, request: LibraryRequest, caller: Caller) -> Stream:
-        if isinstance(request, LibraryTask):
-            async with aclosing(self._desk.results(request, caller.workspace)) as values:
-                async for value in values:
-                    yield Result(value)
-        else:
-            async with aclosing(with_progress(partial(self._do, request, caller))) as events:
-                async for event in events:
-                    yield event
+    def serve(self, request: LibraryRequest, caller: Caller) -> Stream:
+        return with_spending(partial(self._serve, request, caller))
+
+    async def _serve(self, request: LibraryRequest, caller: Caller, spend: Spend) -> Stream:
+        with naming_a_full_disk():
+            if isinstance(request, LibraryTask):
+                async with aclosing(self._desk.results(request, caller.workspace, spend)) as values:
+                    async for value in values:
+                        yield Result(value)
+            else:
+                job = partial(self._do, request, caller, spend)
+                async with aclosing(with_progress(job)) as events:
+                    async for event in events:
+                        yield event
         yield Done()
 
-    async def _do(self, request: LibraryRequest, caller: Caller, report: Report) -> dict[str, Any]:
+    async def _do(
+        self, request: LibraryRequest, caller: Caller, spend: Spend, report: Report
+    ) -> dict[str, Any]:
         workspace = caller.workspace
         match request:
             case IngestRequest():
-                return {"documents": await self._ingest(request, caller, report)}
+                return {"documents": await self._ingest(request, caller, spend, report)}
             case ListRequest(collection=str(name)):
                 rows = await (await self._open(workspace, name)).read(["document_id", "title"])
                 return {"documents": await asyncio.to_thread(_documents, rows)}
@@ -84,12 +94,19 @@ class Library:
                 return {"deleted": await self._delete_collection(workspace, request.collection)}
         return {"collections": await self._collections(workspace)}
 
-    async def _ingest(self, request: IngestRequest, caller: Caller, report: Report) -> list[Any]:
+    async def _ingest(
+        self, request: IngestRequest, caller: Caller, spend: Spend, report: Report
+    ) -> list[Any]:
         store, writer, name = self._store, self._writer, request.collection
         ingestion = self._ingestion(caller.workspace, name, report)
-        outcomes = await ingestion.run(await asyncio.to_thread(read, request))
+        documents = await read_confined(request)
+        async with (  # in the backlog's order, or each could wait for the other
+            self._backlog.superseding(caller.workspace, name, [each.id for each in documents]),
+            self._room.holding(documents, request, report),
+        ):
+            outcomes = await ingestion.run(documents)
         if request.graph == "llm":
-            extraction = Extraction(store, writer, self._extractor, caller, name, report)
+            extraction = Extraction(store, writer, self._extractor, caller, name, report, spend)
             await extraction.run([outcome["document_id"] for outcome in outcomes])
         return outcomes
 
@@ -112,8 +129,11 @@ class Library:
             return {"name": place.table, "documents": 0, "passages": 0}
 
     async def _delete_document(self, workspace: str, name: str, document_id: str) -> None:
-        await self._open(workspace, name)
-        if not await self._writer.delete_document(self._store.place(workspace, name), document_id):
+        async with self._backlog.superseding(workspace, name, [document_id]) as was_queued:
+            place = self._store.place(workspace, name)
+            was_stored = await self._writer.delete_document(place, document_id)
+        if not (was_stored or was_queued):
+            await self._open(workspace, name)
             raise HeadwaterError(
                 "not-found", f"collection {name!r} has no document {document_id!r}"
             )

@@ -18,13 +18,14 @@ from serve_app.knowledge.kept.jobs import Job, Line
 from serve_app.knowledge.rdf import merging
 from serve_app.knowledge.rdf.tables import table_of
 from serve_app.knowledge.rdf.terms import Quad
-from serve_app.knowledge.readers import read
 from serve_app.knowledge.readers.outline import LONGEST_HEADING, one_line
+from serve_app.knowledge.reading import Room, characters_in, read_confined
 from serve_app.knowledge.requests import LoadRequest
 from serve_app.knowledge.rows import schema
 from serve_app.knowledge.store import Store
 from serve_app.knowledge.tasks import Report
 from serve_app.knowledge.writing import Writer
+from serve_app.quota.spending import Spend, expected_of_extraction
 from serve_app.requests import Caller, IngestRequest
 
 # A load that is indexed within this time is searchable when it is acknowledged.
@@ -43,17 +44,21 @@ class Loader:
         writer: Writer,
         extractor: Extractor,
         ingestion: Callable[[str, str, Report], Ingestion],
+        room: Room,
     ) -> None:
         self._store = store
         self._writer = writer
         self._extractor = extractor
         self._ingestion = ingestion
+        self._room = room
         self.backlog = Backlog(data, self._do)
 
-    async def load(self, workspace: str, request: LoadRequest) -> dict[str, object]:
+    async def load(self, workspace: str, request: LoadRequest, spend: Spend) -> dict[str, object]:
         line = await self._line(Line(workspace, request.collection, "documents"))
-        document = await asyncio.to_thread(_document, request)
+        document = await _document(request)
         job = Job(line, [document], extract=[document.id] if request.graph == "llm" else [])
+        if job.extract:
+            spend(expected_of_extraction(characters_in([document])))
         searchable = await self.backlog.add(job, wait=PATIENCE_SECONDS)
         return {"searchable": searchable, "warnings": list(document.warnings)}
 
@@ -80,7 +85,8 @@ class Loader:
         if kind == "extraction":
             await self._extract(workspace, name, job.extract)
         elif job.documents:
-            await self._ingestion(workspace, name, _unheard).run(job.documents)
+            async with self._room.taking(characters_in(job.documents)):
+                await self._ingestion(workspace, name, _unheard).run(job.documents)
             if job.extract:
                 await self.backlog.add(
                     Job(Line(workspace, name, "extraction"), extract=job.extract)
@@ -106,14 +112,15 @@ class Loader:
             logger.warning("in %s/%s, %s", workspace, name, error)
 
 
-def _document(request: LoadRequest) -> Document:
+async def _document(request: LoadRequest) -> Document:
     kind = request.details.get("kind", "").partition(";")[0].strip().lower()
     if kind not in MEDIA_TYPES:
         known = ", ".join(MEDIA_TYPES)
         message = f"cannot read a document of the kind {kind!r:.100}; the known ones are {known}"
         raise HeadwaterError("invalid-request", message)
     filename, content = _UNTITLED + MEDIA_TYPES[kind], request.content or b""
-    [document] = read(IngestRequest(document_id=request.id, filename=filename, content=content))
+    file = IngestRequest(document_id=request.id, filename=filename, content=content)
+    [document] = await read_confined(file)
     own = "" if document.title == _UNTITLED else document.title
     return replace(
         document, title=one_line(request.details.get("title", ""))[:LONGEST_HEADING] or own

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -71,6 +71,8 @@ class Store:
             raise
 
     async def drop(self, place: Place) -> None:
+        """LanceDB deletes files in any order, so a kill would leave a table with rows missing."""
+        await asyncio.to_thread(_remove_versions, place)
         database = await self._connect(place.folder)
         await database.drop_table(place.table, ignore_missing=True)
 
@@ -139,6 +141,15 @@ async def _apart_from_other_creators(folder: str) -> AsyncIterator[None]:
 
 async def _collection(table: lancedb.AsyncTable) -> Collection:
     return Collection(table, await table.schema(), await table.version())
+
+
+def _remove_versions(place: Place) -> None:
+    """The latest goes last, and the table with it. Their names count down."""
+    files, path = fs.FileSystem.from_uri(place.folder)
+    versions = fs.FileSelector(f"{path}/{place.table}.lance/_versions", allow_not_found=True)
+    for name in sorted((file.path for file in files.get_file_info(versions)), reverse=True):
+        with suppress(FileNotFoundError):
+            files.delete_file(name)
 
 
 def _tables(folder: str) -> list[Place]:

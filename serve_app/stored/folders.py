@@ -1,12 +1,17 @@
 """A folder of small files, on a disk or in an object store. A file appears whole or not at all."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 from uuid import uuid4
 
 if TYPE_CHECKING:
     from pyarrow import fs
+
+# A draft this old is that of a writer that was killed.
+DRAFT_SECONDS = 3600
 
 
 class Folder(Protocol):
@@ -33,9 +38,14 @@ class _OnDisk:
 
     def names(self) -> list[str]:
         try:
-            return [file.name for file in self._path.iterdir()]
+            names = [file.name for file in self._path.iterdir()]
         except FileNotFoundError:
             return []
+        for draft in (self._path / name for name in names if _is_draft(name)):
+            with suppress(OSError):
+                if time.time() - draft.stat().st_mtime > DRAFT_SECONDS:
+                    draft.unlink()
+        return [name for name in names if not _is_draft(name)]
 
     def read(self, name: str) -> bytes:
         return (self._path / name).read_bytes()
@@ -57,6 +67,10 @@ class _OnDisk:
 
     def remove(self, name: str) -> None:
         (self._path / name).unlink()
+
+
+def _is_draft(name: str) -> bool:
+    return name.startswith(".") and name.endswith(".draft")
 
 
 def _sync(folder: Path) -> None:

@@ -16,6 +16,7 @@ import msgspec
 from serve_app.errors import HeadwaterError
 from serve_app.storage import workspace_uri
 from serve_app.stored.folders import Folder, folder_at
+from serve_app.stored.full_disk import naming_a_full_disk
 from serve_app.stored.watching import Watched
 
 FORMAT = 1
@@ -119,5 +120,6 @@ class Store(Watched[Snapshot]):
         """Makes all of the changes or none, durably. `edit` runs in a thread, and may refuse."""
         async with self._writing:
             before = await self.fresh(workspace)
-            await asyncio.to_thread(lambda: _write(before, edit(before)))
+            with naming_a_full_disk():
+                await asyncio.to_thread(lambda: _write(before, edit(before)))
         return await self.fresh(workspace)

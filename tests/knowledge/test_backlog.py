@@ -9,7 +9,7 @@ from serve_app.knowledge import loading, requests
 from serve_app.knowledge.kept import backlog, files, turns
 from serve_app.knowledge.local_embedder import LocalEmbedder
 from serve_app.knowledge.rdf.terms import Quad
-from serve_app.requests import Caller, DeleteRequest, ListRequest
+from serve_app.requests import Caller, DeleteRequest, IngestRequest, ListRequest
 from serve_app.service import collect
 from serve_app.wiring import in_process
 from tests.support.wire import until
@@ -78,6 +78,53 @@ async def test_deleting_a_collection_ends_its_jobs(library, faults, left):
     assert not left()
     with pytest.raises(HeadwaterError, match="no collection"):
         await ask(library, requests.MatchRequest())
+
+
+NEWER = b"The Wend is dry."
+
+
+@pytest.mark.parametrize("retryable", [True, False])
+@pytest.mark.parametrize(
+    ("later", "texts"),
+    [
+        (LOAD.model_copy(update={"content": NEWER}), ["The Wend is dry."]),
+        (IngestRequest(document_id="a", filename="w.txt", content=NEWER), ["w\nThe Wend is dry."]),
+        (DeleteRequest(collection="default", document_id="a"), []),
+    ],
+    ids=["load", "ingest", "delete"],
+)
+async def test_an_earlier_load_never_undoes_a_later_change(
+    config, faults, left, stored, monkeypatch, caplog, later, texts, retryable
+):
+    faults[0].retryable = retryable
+    monkeypatch.setattr(loading, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(backlog, "FIRST_RETRY_SECONDS", 0.2)
+    async with in_process(config, "library") as services:
+        await ask(services["library"], LOAD)
+        await until(lambda: "will try again" in caplog.text)
+        faults.clear()
+        monkeypatch.setattr(loading, "PATIENCE_SECONDS", 60)
+        await ask(services["library"], later)
+        assert not left()
+        await ask(services["library"], LOAD.model_copy(update={"id": "z"}))
+    assert [row["text"] for row in await stored("text")] == [*texts, "The Wend is tidal."]
+
+
+async def test_a_delete_comes_after_a_load_that_is_running(library, left, stored, monkeypatch):
+    running, go_on, embed = asyncio.Event(), asyncio.Event(), LocalEmbedder.embed
+
+    async def slow(self, texts):
+        running.set()
+        await go_on.wait()
+        return await embed(self, texts)
+
+    monkeypatch.setattr(LocalEmbedder, "embed", slow)
+    load = asyncio.create_task(ask(library, LOAD))
+    await running.wait()
+    asyncio.get_running_loop().call_later(0.1, go_on.set)
+    await ask(library, DeleteRequest(collection="default", document_id="a"))
+    await load
+    assert not await stored("text")
 
 
 async def test_two_replicas_that_add_to_one_subject_lose_nothing(config, library, left):

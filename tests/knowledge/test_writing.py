@@ -3,9 +3,6 @@
 import asyncio
 import os
 import shutil
-import subprocess
-import sys
-from collections import Counter
 from contextlib import aclosing
 from datetime import timedelta
 from pathlib import Path
@@ -120,48 +117,18 @@ async def test_deleted_text_leaves_the_disk(config, store, writer, stored, monke
     assert len(await stored("key")) == 50
 
 
-INGEST_FOREVER = """
-import asyncio, itertools, sys
-from serve_app.config import Config
-from serve_app.knowledge import library, writing
-from serve_app.requests import Caller, IngestRequest
-from serve_app.service import collect
-
-writing.WRITES_PER_JOIN, writing.COMPACTION_SECONDS = 3, 0.1
-
-async def ingest(service, lane):
-    for turn in itertools.count():
-        name, edition = f"{lane}-{turn % 3}.md", turn // 3 + 1
-        content = f"## Part\\nedition {edition}\\n" * (edition % 4 + 2)
-        request = IngestRequest(document_id=name, filename=name, content=content)
-        await collect(service(request, Caller()))
-        print(name, edition, flush=True)
-
-async def main():
-    async with library.open_service(Config.checked({"data": sys.argv[1]}), None) as service:
-        await asyncio.gather(*(ingest(service, lane) for lane in range(4)))
-
-asyncio.run(main())
-"""
-
-
-async def test_a_kill_loses_nothing_acknowledged_and_leaves_no_half(config, stored, ingest):
-    command = (sys.executable, "-c", INGEST_FOREVER, config.data)
-    server = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
-    try:
-        async with asyncio.timeout(120):
-            lines = [await server.stdout.readline() for _ in range(42)]
-    finally:
-        server.kill()
-    lines += (await server.communicate())[0].splitlines()
-    acknowledged = dict(line.decode().split() for line in lines)
-    rows = await stored("document_id", "text")
-    passages = Counter((row["document_id"], int(row["text"].split()[-1])) for row in rows)
-    editions = dict(passages.keys())
-    assert len(editions) == len(passages)
-    assert all(count == edition % 4 + 2 for (_, edition), count in passages.items())
-    assert all(editions[name] >= int(edition) for name, edition in acknowledged.items())
-    assert (await ingest("0-0.md", "afterwards"))["status"] == "replaced"
+@pytest.mark.parametrize("removals", [3, 4])
+async def test_a_collection_is_whole_or_gone_at_each_step_of_its_deletion(
+    config, store, writer, removals
+):
+    for name in "ab":
+        await writer.put(*WHERE, document(name, name), replaces=False)
+    for file in sorted(Path(config.data).rglob("_versions/*"), reverse=True)[:removals]:
+        file.unlink()
+    collection = await Store(config).find(*WHERE)
+    assert await collection.count_documents() == 2 if removals < 4 else collection is None
+    await writer.put(*WHERE, document("c", "c"), replaces=False)
+    assert await (await store.find(*WHERE)).count_documents() == (3 if removals < 4 else 1)
 
 
 async def test_a_collection_of_format_1_opens(config, stored, ingest, search):

@@ -6,14 +6,15 @@ Embedding is far slower than any sender, and senders give up on a server that ke
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import get_args
 
 from serve_app.errors import HeadwaterError
-from serve_app.knowledge.kept.jobs import Job, JobFiles, Kind, Line, new_name
+from serve_app.knowledge.kept.jobs import Job, JobFiles, Kind, Line, new_name, subject_in
 from serve_app.knowledge.kept.turns import turn_at
+from serve_app.stored.full_disk import naming_a_full_disk
 
 # Triples wait for those that follow, since a label that comes late has text embedded again.
 QUIET_SECONDS = 3.0
@@ -73,7 +74,7 @@ class Backlog:
         If it fails within that time, this raises, and the job is dropped.
         """
         await self._resumed.wait()
-        self._known.add(name := new_name(job.line))
+        self._known.add(name := new_name(job))
         try:
             await asyncio.to_thread(self.files.write, name, job)
         except BaseException:
@@ -106,6 +107,21 @@ class Backlog:
             found |= bool(names)
         return found
 
+    @asynccontextmanager
+    async def superseding(
+        self, workspace: str, collection: str, document_ids: list[str]
+    ) -> AsyncIterator[bool]:
+        """Around a change to documents, which no earlier load may undo. Says if there were any.
+
+        One that is running ends first. The others are held back, and dropped if the change is made.
+        """
+        line = Line(workspace, collection, "documents")
+        names = await asyncio.to_thread(self.files.loads_of, line, document_ids)
+        async with self._turns_at_documents(line, names):
+            yield bool(names)
+            if names:
+                await asyncio.to_thread(self.files.remove, line, names)
+
     async def aclose(self) -> None:
         self._adopting.cancel()
         await asyncio.wait([self._adopting])
@@ -127,10 +143,14 @@ class Backlog:
             await queue.gather()
             names = queue.names[:1]
             try:
-                async with turn_at(self.files.turn_uri(line)):
-                    job, names = await asyncio.to_thread(self.files.first, line, queue.names[:])
-                    await self._do(job)
-                    await asyncio.to_thread(self.files.remove, line, names)
+                with naming_a_full_disk():
+                    async with (
+                        turn_at(self.files.turn_uri(line)),
+                        self._turns_at_documents(line, names),
+                    ):
+                        job, names = await asyncio.to_thread(self.files.first, line, queue.names[:])
+                        await self._do(job)
+                        await asyncio.to_thread(self.files.finish, job, names)
             except Exception as error:
                 told = [name for name in names if queue.answer(name, error)]
                 with suppress(OSError):
@@ -147,6 +167,14 @@ class Backlog:
             pause = FIRST_RETRY_SECONDS
             del queue.names[: len(names)]
         del self._queues[line]
+
+    @asynccontextmanager
+    async def _turns_at_documents(self, line: Line, names: list[str]) -> AsyncIterator[None]:
+        """Documents share 256 turns, which are taken in order, so that none waits in a ring."""
+        async with AsyncExitStack() as turns:
+            for share in sorted({subject_in(name)[:2] for name in names} - {""}):
+                await turns.enter_async_context(turn_at(f"{self.files.turn_uri(line)}.{share}"))
+            yield
 
     async def _adopt(self) -> None:
         """Takes up the jobs of other processes, which may have stopped."""

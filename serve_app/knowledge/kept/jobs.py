@@ -1,8 +1,9 @@
 """The files of the backlog, one for each job. All of it blocks."""
 
+import hashlib
 import logging
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 from uuid import uuid4
@@ -45,8 +46,19 @@ class Job(_Addressed):
     extract: list[str] = []
 
 
-def new_name(line: Line) -> str:
-    return f"{time.time_ns():020}-{uuid4().hex[:8]}.{line.name}.json"
+def new_name(job: Job) -> str:
+    """Names sort by age. That of a load says which document it is of."""
+    subject = "".join(f"-{subject_of(document.id)}" for document in job.documents[:1])
+    return f"{time.time_ns():020}-{uuid4().hex[:8]}{subject}.{job.line.name}.json"
+
+
+def subject_of(document_id: str) -> str:
+    return hashlib.sha256(document_id.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def subject_in(name: str) -> str:
+    """Empty for a job that loads no document."""
+    return "".join(name.partition(".")[0].split("-")[2:])
 
 
 class JobFiles:
@@ -79,10 +91,21 @@ class JobFiles:
                 taken += 1
         return joined, names[:taken]
 
+    def loads_of(self, line: Line, document_ids: Iterable[str]) -> list[str]:
+        names = self.names(line)
+        subjects = set(map(subject_of, document_ids)) if names else set()
+        return [name for name in names if subject_in(name) in subjects]
+
     def remove(self, line: Line, names: list[str]) -> None:
         folder = self._folder(line)
         for name in names:
             shelves.discard(folder, name)
+
+    def finish(self, job: Job, names: list[str]) -> None:
+        """Earlier loads of its document, which failed or lie with another process, go first."""
+        ids = [document.id for document in job.documents]
+        earlier = [name for name in self.loads_of(job.line, ids) if name < names[0]] if ids else []
+        self.remove(job.line, earlier + names)
 
     def other_than(self, known: Container[str]) -> list[tuple[Line, str]]:
         """Of every workspace."""

@@ -23,4 +23,8 @@ def read(request: IngestRequest) -> list[Document]:
         reader: Callable[[File], list[Document]] = module.read
         return reader(file)
     except HeadwaterError as error:
-        raise HeadwaterError(error.code, f"cannot read {file.name!r}: {error}") from None
+        raise refusal(request, error) from None
+
+
+def refusal(request: IngestRequest, cause: HeadwaterError) -> HeadwaterError:
+    return HeadwaterError(cause.code, f"cannot read {File(request).name!r}: {cause}")
