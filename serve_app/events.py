@@ -126,6 +126,15 @@ class Result(_Event, frozen=True):
     value: Any
 
 
+class Spent(_Event, frozen=True):
+    """Tokens of a model call that the ending will not count. The gateway books them."""
+
+    model: str | None
+    in_token: int
+    out_token: int
+    estimated: bool = False
+
+
 class Done(_Event, frozen=True):
     """The stream is complete. A count that the provider did not report is None."""
 
@@ -149,4 +158,5 @@ class Failed(_Event, frozen=True):
 
 Ending = Done | Failed
 AgentStep = Thought | Action | Observation
-Event = Started | Text | Reasoning | ToolCall | AgentStep | Progress | Sources | Result | Ending
+Output = Text | Reasoning | ToolCall | Result
+Event = Started | Output | AgentStep | Progress | Sources | Spent | Ending

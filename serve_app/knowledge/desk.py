@@ -14,6 +14,7 @@ from serve_app.knowledge.kept.records import Records, Shelves
 from serve_app.knowledge.loading import Loader
 from serve_app.knowledge.querying import Queries
 from serve_app.knowledge.rdf.tables import quads_in
+from serve_app.quota.spending import Spend
 from serve_app.requests import LibraryTask
 
 _TEXTS_PER_RESULT = 32
@@ -32,7 +33,9 @@ class Desk:
         self._loader = loader
         self._queries = queries
 
-    async def results(self, task: LibraryTask, workspace: str) -> AsyncGenerator[Any, None]:
+    async def results(
+        self, task: LibraryTask, workspace: str, spend: Spend
+    ) -> AsyncGenerator[Any, None]:
         match task:
             case requests.EmbedRequest(texts=texts):
                 for start in range(0, len(texts), _TEXTS_PER_RESULT):
@@ -51,7 +54,7 @@ class Desk:
                 await self._loader.add_triples(workspace, task.collection, task.quads, task.more)
             case requests.LoadRequest():
                 load = await self._records.use(workspace, lambda s: _with_content(s, task))
-                yield await self._loader.load(workspace, load)
+                yield await self._loader.load(workspace, load, spend)
             case requests.LoadCoreRequest():
                 cores = await self._records.use(workspace, lambda shelves: shelves.cores)
                 loading = self._loader.load_triples(

@@ -14,6 +14,7 @@ from serve_app.knowledge.rows import Extracted
 from serve_app.knowledge.store import Store
 from serve_app.knowledge.tasks import Report, in_parallel
 from serve_app.knowledge.writing import Writer
+from serve_app.quota.spending import Spend, billed, paid_already
 from serve_app.requests import Caller, PromptRequest
 from serve_app.service import Service, collect
 
@@ -43,10 +44,10 @@ class Extractor:
         self.at_once = 2 if config.model_named(self._model).provider == "local" else 8
         self._room = asyncio.Semaphore(self.at_once)
 
-    async def triples_in(self, text: str, caller: Caller) -> Extracted:
+    async def triples_in(self, text: str, caller: Caller, spend: Spend) -> Extracted:
         request = PromptRequest(id=TEMPLATE, variables={"text": text}, model=self._model)
         async with self._room:
-            reply = await collect(self._prompt(request, caller))
+            reply = await collect(billed(request, self._prompt(request, caller), spend))
         return _triples(reply.value)
 
 
@@ -80,13 +81,14 @@ class Extraction:
         caller: Caller,
         collection: str,
         report: Report,
+        spend: Spend = paid_already,
     ) -> None:
         self._store = store
         self._writer = writer
         self._extractor = extractor
         self._caller = caller
         self._where = (caller.workspace, collection)
-        self._report = report
+        self._report, self._spend = report, spend
         self._unsaved: list[tuple[str, str, Extracted]] = []
         self._saved_at = time.monotonic()
         self._total = self._done = self._failed = self._failed_in_a_row = 0
@@ -144,7 +146,7 @@ class Extraction:
 
     async def _extract(self, passage: dict[str, str]) -> None:
         try:
-            triples = await self._extractor.triples_in(passage["text"], self._caller)
+            triples = await self._extractor.triples_in(passage["text"], self._caller, self._spend)
         except HeadwaterError as error:
             await self._count_failure(error)
         else:
@@ -161,7 +163,7 @@ class Extraction:
         self._failed_in_a_row += 1
         if self._failed_in_a_row % _FAILURES_BEFORE_CHECK == 0 and not self._gave_up:
             try:
-                await self._extractor.triples_in(_EASY_TEXT, self._caller)
+                await self._extractor.triples_in(_EASY_TEXT, self._caller, self._spend)
             except HeadwaterError:
                 self._gave_up = True
 

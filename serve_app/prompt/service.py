@@ -6,9 +6,9 @@ from contextlib import aclosing, asynccontextmanager
 
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
-from serve_app.events import Result
+from serve_app.events import Result, Spent
 from serve_app.prompt.catalog import Catalog
-from serve_app.prompt.json_reply import value_of, values_of
+from serve_app.quota.spending import billed
 from serve_app.requests import Caller, LlmRequest, Message, PromptRequest
 from serve_app.service import Service, Stream, collect
 from serve_app.stored.watching import config_owner
@@ -40,9 +40,15 @@ async def open_service(
             **request.model_settings(),
         )
         if template.gives_json:
-            reply = await collect(llm(question, caller))
-            read = values_of if template.response_type == "jsonl" else value_of
-            yield Result(await asyncio.to_thread(read, reply, template.validator))
+            spent: list[Spent] = []
+            try:
+                reply = await collect(billed(question, llm(question, caller), spent.append))
+                value = await template.read(reply)
+            except HeadwaterError:
+                if spent:
+                    yield spent[0]
+                raise
+            yield Result(value)
             yield reply.done
         else:
             async with aclosing((passed_on or llm)(question, caller)) as events:

@@ -6,9 +6,12 @@ from serve_app.events import (
     Event,
     Failed,
     Observation,
+    Reasoning,
     Result,
     Sources,
+    Spent,
     Started,
+    Text,
     ToolCall,
 )
 from serve_app.requests import ModelRequest, Request
@@ -34,9 +37,20 @@ class Bill:
     def tokens(self) -> int:
         return self.in_tokens + self.out_tokens
 
+    @property
+    def spent(self) -> Spent:
+        return Spent(self.model, self.in_tokens, self.out_tokens, self.estimated)
+
     def note(self, event: Event) -> None:
-        """For any event but a streamed piece, which the reader adds to `out_tokens` itself."""
+        """A reader in a hurry adds streamed pieces to `out_tokens` itself."""
         match event:
+            case Spent():
+                if not self._itemized:
+                    self._itemized, self.in_tokens, self.out_tokens = True, 0, 0
+                self.estimated = event.estimated or (self.estimated and self.tokens > 0)
+                self.model = event.model or self.model
+                self.in_tokens += event.in_token
+                self.out_tokens += event.out_token
             case _ if self._itemized:
                 pass
             case Done():
@@ -47,6 +61,8 @@ class Bill:
                 self.out_tokens = reported_out or self.out_tokens
             case Started():
                 self.model, self._reached_model = event.model, True
+            case Text() | Reasoning():
+                self.out_tokens += tokens_in(event.text)
             case ToolCall():
                 self.out_tokens += tokens_in(event.name + event.arguments)
             case Result():

@@ -9,7 +9,7 @@ from typing import Any
 from serve_app.access.identity import Identity, admitted
 from serve_app.config import SERVICES, Config
 from serve_app.errors import HeadwaterError
-from serve_app.events import Ending, Reasoning, Text, Thought
+from serve_app.events import Ending, Reasoning, Spent, Text, Thought
 from serve_app.gateway.routing import Endpoint
 from serve_app.quota.accounts import Account
 from serve_app.quota.bill import CHARACTERS_PER_TOKEN, Bill
@@ -84,6 +84,8 @@ class Meter:
                         if isinstance(event, Ending):
                             ending = event
                             break
+                        if isinstance(event, Spent):
+                            continue
                     yield event
         finally:
             account.open -= 1

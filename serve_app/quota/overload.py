@@ -18,9 +18,10 @@ GRACE_SECONDS = 1.0
 BACK_OFF = 0.85
 # While lag is under this share of `max_lag`, each tick lifts the ceiling this far above them.
 CALM = 0.4
-GROWTH = 1.015
-# The ceiling is dropped after this long with no lag and no refusal.
-MEMORY_SECONDS = 30.0
+GROWTH, LEAST_GROWTH = 1.015, 5
+# The ceiling is dropped after this long with no lag and no refusal, or it would hold back a later
+# load that the server can carry.
+MEMORY_SECONDS = 1.5
 RETRY_SECONDS = 1.0
 
 
@@ -80,7 +81,7 @@ class Gate:
         if is_late:
             self._ceiling = max(self._floor, min(self._ceiling, self.open * BACK_OFF))
         elif strain < CALM:
-            self._ceiling = max(self._ceiling, self.open * GROWTH + 1)
+            self._ceiling = max(self._ceiling, self.open * GROWTH, self.open + LEAST_GROWTH)
         if is_late or self._refused:
             self._troubled_at, self._refused = now, False
         elif now - self._troubled_at > MEMORY_SECONDS:

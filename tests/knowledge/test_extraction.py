@@ -93,7 +93,7 @@ async def test_progress_is_saved_while_the_text_is_searchable(
     monkeypatch.setattr(extraction, "SAVE_SECONDS", 0)
     provider.play(lambda call: finds(call) if word_in(call) == "word0" else Script([HANG]))
     async with aclosing(library(request(4), Caller())) as events:
-        while (await anext(events)).message != "extracted triples from 1 of 4 passages":
+        while "extracted triples from 1 of 4 passages" not in str(await anext(events)):
             pass
         await until(lambda: len(provider.calls) == 4)
         assert len(await search("word")) == 4
@@ -104,7 +104,7 @@ async def test_progress_is_saved_while_the_text_is_searchable(
 async def test_a_caller_who_leaves_keeps_what_was_found(library, provider, stored):
     provider.play(lambda call: finds(call) if word_in(call) == "word0" else Script([HANG]))
     async with aclosing(library(request(2), Caller())) as events:
-        while "1 of 2" not in (await anext(events)).message:
+        while "1 of 2" not in str(await anext(events)):
             pass
     assert await stored("extracted") == [*facts(1), {"extracted": None}]
 

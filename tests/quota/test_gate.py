@@ -77,11 +77,11 @@ async def test_lag_sets_a_ceiling_that_calm_lifts_and_time_forgets():
     load.after(GRACE_SECONDS, LATE)
     assert await load.offer(1) == 0
     load.leave(200)
-    load.after(1, MIDDLING)
+    load.after(0.1, MIDDLING)
     assert await load.offer(100) == 50
-    load.after(1, 0.0)
+    load.after(0.1, 0.0)
     assert 0 < await load.offer(100) < 20
-    load.after(1, MIDDLING)
+    load.after(0.1, MIDDLING)
     load.after(MEMORY_SECONDS + 1, MIDDLING)
     assert await load.offer(STEP) == STEP
 

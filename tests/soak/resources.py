@@ -11,10 +11,10 @@ import psutil
 
 # A driver, since only a replica's own process can count its tasks.
 COUNT_TASKS = """
-import asyncio, json, ray
+import asyncio, gc, json, ray
 ray.init(logging_level="error", log_to_driver=False)
 names = [a["name"] for a in ray.util.list_named_actors(True) if "SERVE_REPLICA" in a["name"]]
-count = lambda actor: len(asyncio.all_tasks())
+count = lambda actor: sum(type(o) is asyncio.Task and not o.done() for o in gc.get_objects())
 fewest = lambda actor: min(ray.get(actor.__ray_call__.remote(count)) for _ in range(5))
 print(json.dumps({name.split("#")[1]: fewest(ray.get_actor(name, "serve")) for name in names}))
 """

@@ -17,12 +17,12 @@ from tests.support.up import Up
 from tests.support.wire import until
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", 600))
-WARM_UP_SECONDS = max(SECONDS / 10, 30)
+WARM_UP_SECONDS = max(SECONDS / 10, 20)
 # A new replica has no past, so the last part has no kills, and gives a leak time to show.
 KILLING_SHARE = 0.6
 BETWEEN_KILLS_SECONDS = SECONDS / 60
 BEHIND_THE_GATEWAY = ("llm", "prompt", "document-rag", "graph-rag", "agent", "library")
-# Longer than an idle connection to a provider is kept.
+# For what is kept a while in case it is needed again.
 SETTLING_SECONDS = 20
 TOLERANCE = 1.1
 
