@@ -38,7 +38,7 @@ class Measures:
 
     def held(self, server: Server, streams: int, **flags: Any) -> Figures:
         """The figures of the highest level held. The search starts at `streams`."""
-        search = {"search": 150, "within": 1.06} if self.full else {"search": 45 * self.scale}
+        search = {"search": 150, "within": 1.06} if self.full else {"search": 40 * self.scale}
         shape = {"tokens": max(self._scaled(250), 60), "ramp_s": 5 * self.scale, **search}
         levels = self._load(server, streams=self._scaled(streams), **shape | flags)
         held = [level for level in levels if level["held"]]
@@ -51,7 +51,7 @@ class Measures:
         shape = {"tokens": self._scaled(100), "rounds": 1, "ramp_s": self.scale, "tries": 1}
         return self._load(server, streams=self._scaled(streams), **shape | flags)[-1]
 
-    def idle(self, server: Server, rounds: int = 20, **flags: Any) -> Figures:
+    def idle(self, server: Server, rounds: int, **flags: Any) -> Figures:
         return self.level(server, 1, tokens=5, rounds=self._scaled(rounds), ramp_s=0, **flags)
 
     def after_quiet(self, server: Server, **flags: Any) -> Figures:

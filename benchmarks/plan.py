@@ -48,9 +48,6 @@ def stages(
     remote = {"id": "openai:unused", "base_url": model_url}
     bus = servers.PEERS / "trustgraph-1.7"
     return [
-        Stage(partial(servers.portkey, model_url), _peer(measure, "portkey", 350), servers.PORTKEY),
-        Stage(partial(servers.relay, model_url), _peer(measure, "relay", 700)),
-        Stage(lambda: servers.headwater(model_url, data()), _headwater(measure, so_far)),
         Stage(
             partial(servers.headwater, model_url, embedding=remote),
             {"start/headwater/no-model": measure.start},
@@ -60,6 +57,13 @@ def stages(
             partial(servers.empty_application, "--no-dashboard"),
             {"start/empty-app/no-dashboard": measure.start},
         ),
+        Stage(
+            partial(servers.portkey, model_url),
+            _peer(measure, "portkey", _USUAL_PORTKEY_STREAMS),
+            servers.PORTKEY,
+        ),
+        Stage(partial(servers.relay, model_url), _peer(measure, "relay", 700)),
+        Stage(lambda: servers.headwater(model_url, data()), _headwater(measure, so_far)),
         Stage(
             partial(_on_bus, lambda url: servers.headwater(model_url, data(), pulsar=url)),
             _cells(measure, ["pulsar"]),
@@ -151,7 +155,7 @@ def _cells(measure: Measures, interfaces: list[str]) -> Rows:
 
 
 def _cell(measure: Measures, name: str, streams: int, **flags: Any) -> Rows:
-    rounds = 5 if flags.get("api") == "cli" else 20
+    rounds = {"sse": 25, "cli": 5}.get(flags.get("api", "sse"), 10)
     rows: Rows = {
         f"idle/{name}": partial(measure.idle, rounds=rounds, **flags),
         f"level/{name}": partial(measure.level, streams=streams, **flags),

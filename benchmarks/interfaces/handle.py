@@ -1,6 +1,7 @@
 """A service's Ray handle. The URL is ray://ADDRESS, and the environment is that of Ray's nodes."""
 
 import asyncio
+import logging
 from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -15,6 +16,7 @@ from serve_app import Text
 
 @asynccontextmanager
 async def connect(options: Namespace) -> AsyncIterator[Ask]:
+    logging.getLogger("ray.serve").setLevel(logging.WARNING)
     running.connect(urlsplit(options.url).netloc, log_to_driver=False)
     call = await asyncio.to_thread(get_handle, options.service.replace("text-completion", "llm"))
 
