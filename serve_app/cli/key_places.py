@@ -25,8 +25,8 @@ Shown = dict[str, Any]
 class InData:
     """For whoever can write the server's files, and so needs no token."""
 
-    def __init__(self, data: str, is_served: bool) -> None:
-        self._store, self._data, self._is_served = KeyStore(data), data, is_served
+    def __init__(self, data: str) -> None:
+        self._store, self._data = KeyStore(data), data
 
     def __str__(self) -> str:
         return f"in {_without_password(self._data)}"
@@ -36,7 +36,7 @@ class InData:
             is_first = not self._store.read()
             key = self._store.create(new)
         if is_first:
-            self._let_the_server_notice()
+            _let_gateways_notice()
         return key
 
     def listed(self, workspace: str | None) -> list[Shown]:
@@ -46,12 +46,8 @@ class InData:
     def revoke(self, which: str, workspace: str | None) -> Shown:
         with self._using():
             key = self._store.revoke(which, workspace)
-        self._let_the_server_notice()
+        _let_gateways_notice()
         return key
-
-    def _let_the_server_notice(self) -> None:
-        if self._is_served:
-            time.sleep(1.5 * POLL_SECONDS)
 
     @contextmanager
     def _using(self) -> Iterator[None]:
@@ -100,24 +96,31 @@ def place_for(args: Namespace, terminal: Terminal) -> KeyPlace:
     endpoint = Endpoint(args.url, None)
     for server in servers:
         if endpoint.is_local and server.port == urlsplit(endpoint.url).port:
-            return InData(server.data, is_served=True)
-    if args.url or os.environ.get("HEADWATER_URL") or _answers(endpoint.url):
+            return InData(server.data)
+    if args.url or os.environ.get("HEADWATER_URL"):
+        return OnServer(endpoint.url)
+    if os.environ.get("HEADWATER_DATA") or os.environ.get("HEADWATER_CONFIG"):
+        return _in_data(load_config().data, servers, terminal)
+    if _answers(endpoint.url):
         return OnServer(endpoint.url)
     data = load_config().data
-    is_named = os.environ.get("HEADWATER_DATA") or os.environ.get("HEADWATER_CONFIG")
-    if servers and not is_named and not any(_same_place(s.data, data) for s in servers):
+    if servers and not any(_same_place(server.data, data) for server in servers):
         other = f"http://127.0.0.1:{servers[0].port}"
         raise InputError(f"no server is at {endpoint.url}; for yours give -u {other}, or --data")
     return _in_data(data, servers, terminal)
 
 
 def _in_data(data: str, servers: list[local_servers.LocalServer], terminal: Terminal) -> InData:
-    is_served = any(_same_place(server.data, data) for server in servers)
-    if not is_served:
+    if not any(_same_place(server.data, data) for server in servers):
         for server in servers:
             where = _without_password(server.data)
             terminal.note(f"The server on port {server.port} uses other keys, in {where}.")
-    return InData(data, is_served)
+    return InData(data)
+
+
+def _let_gateways_notice() -> None:
+    """So that the change is in force when the command ends."""
+    time.sleep(1.5 * POLL_SECONDS)
 
 
 def _same_place(one: str, other: str) -> bool:

@@ -22,6 +22,7 @@ from serve_app.gateway import imports, knowledge
 from serve_app.gateway.access import Access, bearer
 from serve_app.gateway.reading import read_body, read_json, read_query
 from serve_app.gateway.responses import CallResponse, json_response
+from serve_app.gateway.room import Claim, Room
 from serve_app.gateway.routing import Endpoint, Entry, SocketEndpoint, find
 from serve_app.gateway.socket import Multiplexer, close_for, socket_token
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
@@ -56,6 +57,7 @@ class Gateway:
         self._config = config
         self._meter = meter or Meter(config)
         self._down = down
+        self._room = Room()
         self._access = Access(config)
         self._services = services = guarded(self._meter.around(services), self._access.keyring)
         self._edge = edge = Edge(config, services)
@@ -112,10 +114,14 @@ class Gateway:
                 return await self._wrong_method(route, scope)(scope, receive, send)
             if route.metered:
                 self._meter.admit()
-            if key_id:
-                await self._until_revoked(key_id, route, scope, receive, send)
-            else:
-                await route.handle(scope, receive, send)
+            scope["claim"] = claim = Claim(self._room, key_id)
+            try:
+                if key_id:
+                    await self._until_revoked(key_id, route, scope, receive, send)
+                else:
+                    await route.handle(scope, receive, send)
+            finally:
+                claim.release()
         except HeadwaterError as error:
             if not scope.get("answered"):
                 await self._refusal(route, scope, error.event)(scope, receive, send)

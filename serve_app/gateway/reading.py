@@ -1,5 +1,6 @@
 """Reads what callers send, within the limits."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import parse_qsl
@@ -8,7 +9,10 @@ import msgspec
 from starlette.requests import HTTPConnection, Request
 
 from serve_app.errors import HeadwaterError
+from serve_app.gateway.room import Claim
 from serve_app.limits import MAX_JSON_DEPTH
+
+MAX_PAUSE_SECONDS = 60
 
 
 def read_query(connection: HTTPConnection) -> dict[str, str]:
@@ -20,19 +24,41 @@ def read_query(connection: HTTPConnection) -> dict[str, str]:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    return b"".join([part async for part in stream_body(request, limit)])
+    claim: Claim = request.scope["claim"]
+    claim.grow_to(_declared_length(request, limit))
+    parts, size = [], 0
+    async for part in stream_body(request, limit):
+        claim.grow_to(size := size + len(part))
+        parts.append(part)
+    return b"".join(parts)
 
 
 async def stream_body(request: Request, limit: int) -> AsyncIterator[bytes]:
-    """A body that declares too great a length is refused unread."""
-    too_large = HeadwaterError("too-large", f"the body is over the limit of {limit >> 20} MiB")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    size = 0
-    async for part in request.stream():
-        if (size := size + len(part)) > limit:
-            raise too_large
+    _declared_length(request, limit)
+    parts, size = request.stream(), 0
+    while True:
+        try:
+            async with asyncio.timeout(MAX_PAUSE_SECONDS):
+                part = await anext(parts, None)
+        except TimeoutError:
+            message = f"no more of the body came for {MAX_PAUSE_SECONDS} s"
+            raise HeadwaterError("invalid-request", message) from None
+        if part is None:
+            return
+        _check_size(size := size + len(part), limit)
         yield part
+
+
+def _declared_length(request: Request, limit: int) -> int:
+    """A body that declares too great a length is refused unread."""
+    length = int(request.headers.get("content-length", 0))
+    _check_size(length, limit)
+    return length
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise HeadwaterError("too-large", f"the body is over the limit of {limit >> 20} MiB")
 
 
 def read_json(data: bytes) -> Any:

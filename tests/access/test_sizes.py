@@ -8,9 +8,11 @@ from yarl import URL
 
 from serve_app import limits
 from serve_app.errors import HeadwaterError
+from serve_app.gateway import reading, room
 from serve_app.gateway import socket as sockets
 from serve_app.gateway.reading import read_json
 from tests.access.support import TOKEN, As, make_key
+from tests.support.wire import until
 
 
 async def reply_to_head(server, path, key, length):
@@ -45,6 +47,21 @@ async def test_a_body_of_no_declared_length_is_counted(whole):
         yield b" " * (2**20 + 1)
 
     assert (await As(whole, TOKEN).send("POST", "keys", data=body())).status == 413
+
+
+async def test_large_bodies_share_bounded_room_and_a_stalled_one_loses_it(start, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_PAUSE_SECONDS", 0.5)
+    server, path = start(), "/api/v1/documents?id=a.txt"
+    a, b, c = (make_key(server)["key"] for _ in range(3))
+    size = limits.MAX_UPLOAD_BYTES
+    stalled = asyncio.gather(*(reply_to_head(server, path, key, size) for key in (a, a, a, b, b)))
+    await until(lambda: server.gateway._room.held == 4 * size)
+    last = await asyncio.gather(*(reply_to_head(server, path, c, size) for _ in range(2)))
+    replies = sorted([*await stalled, *last])
+    assert [reply[9:12] for reply in replies] == ["400"] * 5 + ["429", "503"]
+    assert f"{room.MAX_HELD_BYTES >> 20} MiB" in replies[-1]
+    assert "retry-after" in replies[-1]
+    assert server.gateway._room.held == 0
 
 
 @given(st.lists(st.booleans(), min_size=60, max_size=68), st.text("[{", max_size=9))
