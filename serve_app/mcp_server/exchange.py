@@ -60,7 +60,7 @@ class Exchange:
                 else:
                     await send(start)
             if not self._refused:
-                await send(message)
+                await send(self._unless_cancelled(message))
 
         try:
             await sdk({**scope, SCOPE_KEY: self}, self._receive, send_unless_refused)
@@ -72,6 +72,13 @@ class Exchange:
             self._unread = b""
             return {"type": "http.request", "body": body}
         return await self._request.receive()
+
+    def _unless_cancelled(self, part: Message) -> Message:
+        """The stream of a cancelled call ends with no result, which clients would complain of."""
+        was_cancelled = self.failure and self.failure.code == "cancelled"
+        if was_cancelled and part.get("body", b"").startswith(b"event:"):
+            return {**part, "body": b""}
+        return part
 
     def _with_session(self, start: Message) -> Message:
         """Nothing is kept for a session. Its id only tells one client's calls from another's."""

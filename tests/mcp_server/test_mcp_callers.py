@@ -63,7 +63,7 @@ async def test_only_its_own_key_cancels_a_call(zoo, provider, keys):
     assert not provider.calls[0].closed_at
     await post(zoo, keys["north"], cancel, **session)
     await until(lambda: provider.calls[0].closed_at)
-    await asking
+    assert (await asking).content.total_bytes == 0
 
 
 @both_protocols
