@@ -14,7 +14,7 @@ PASSAGES = "1"  # weaker matches lead the small model astray
 def show_demo(config: Config, url: str) -> None:
     where = ["--url", url, "--collection", COLLECTION]
     _say(f"\nLoading Headwater's manual into the collection {COLLECTION}")
-    if _run(["ingest", str(_manual()), *where]) == 0:
+    if _run(["ingest", *_pages(), *where]) == 0:
         _say(f"\n$ headwater ask -C {COLLECTION} -d {PASSAGES} {QUESTION!r}")
         _run(["ask", QUESTION, "-d", PASSAGES, *where])
     if config.model_named(None).provider == "local":
@@ -32,10 +32,11 @@ def _run(arguments: list[str]) -> int:
     return status
 
 
-def _manual() -> Path:
+def _pages() -> list[str]:
     """A wheel has the pages inside the package, and a checkout beside it."""
     package = Path(__file__).parents[1]
-    return package / "manual" if (package / "manual").is_dir() else package.parent / "docs"
+    manual = package / "manual" if (package / "manual").is_dir() else package.parent / "docs"
+    return sorted(map(str, manual.glob("*.md")))
 
 
 def _say(text: str) -> None:

@@ -143,7 +143,7 @@ export class Blocks {
   }
 
   #paragraph(text) {
-    const paragraph = this.#leaf?.paragraph ?? this.#start(html("p", { dir: "auto" }));
+    const paragraph = this.#leaf?.paragraph ?? this.#start(html("p"));
     const lineBreak = paragraph.hasChildNodes() ? [html("br")] : [];
     const first = this.#append(paragraph, ...lineBreak, ...this.#inline(text));
     this.#leaf = { paragraph, lastLine: { text, first } };

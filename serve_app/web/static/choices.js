@@ -29,6 +29,11 @@ export function offerServices(fallback) {
   describeService();
 }
 
+/** Naming the server's default would override a service's own, so the first choice names none. */
+export function offerModels(names = [remembered("model")].filter(Boolean)) {
+  offer("model", [["", "Default model"], ...names.map((name) => [name, name])], remembered("model"));
+}
+
 export function keepChoices() {
   for (const name of ["passages", "template"]) byId(name).value = remembered(name) ?? byId(name).value;
   for (const name of NAMES) byId(name).addEventListener("change", () => remember(name));

@@ -54,7 +54,7 @@ class Line {
         while (opener.count) this.#emphasise(opener, Math.min(opener.count, 2));
       }
     }
-    return this.#nodes.filter(Boolean);
+    return joined(this.#nodes);
   }
 
   #match(pattern) {
@@ -124,7 +124,7 @@ class Line {
 
   #emphasise(opener, used) {
     const tag = opener.mark === "~" ? "del" : used === 2 ? "strong" : "em";
-    const inside = this.#nodes.splice(opener.index + 1);
+    const inside = joined(this.#nodes.splice(opener.index + 1));
     opener.count -= used;
     this.#nodes[opener.index] = opener.mark.repeat(opener.count);
     this.#nodes.push(html(tag, {}, ...inside));
@@ -140,12 +140,22 @@ class Line {
       return;
     }
     const [{ index, bracket }] = this.#open.splice(place);
-    const label = this.#nodes.splice(index).slice(1).filter(Boolean);
+    const label = joined(this.#nodes.splice(index).slice(1));
     if (!label.length) label.push(target[1]);
     // Loading an image would tell its host what was said, so it is only a link.
     this.#nodes.push(link(target[1], bracket === "![" ? ["Image: ", ...label] : label));
     this.#at += target[0].length;
   }
+}
+
+/** Neighbouring strings as one, so that stray marks do not each become a node. */
+function joined(nodes) {
+  const all = [];
+  for (const node of nodes) {
+    if (typeof node === "string" && typeof all.at(-1) === "string") all[all.length - 1] += node;
+    else if (node) all.push(node);
+  }
+  return all;
 }
 
 /** Whether a run of marks belongs to the text on its `near` side. */

@@ -22,6 +22,7 @@ async function ask(refused) {
     : html("p", { class: "muted" }, "This server needs an API key, or its HEADWATER_TOKEN.");
   const field = { type: "password", pattern: "[ -~]*[!-~][ -~]*", title: "A key is plain ASCII" };
   store(await askForText({ title: "Sign in", note, label: "Key", action: "Sign in", field }));
+  if (storedKey()) document.dispatchEvent(new Event("signin"));
   return storedKey() !== null;
 }
 

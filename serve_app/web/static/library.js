@@ -12,18 +12,21 @@ let documents = [];
 let listings = 0;
 
 export function startLibrary() {
-  byId("collection").addEventListener("change", listDocuments);
+  offerCollections([]);
   byId("filter").addEventListener("input", draw);
   byId("new-collection").addEventListener("click", addCollection);
 }
 
 export async function listCollections() {
-  const { collections } = await call("GET", "collections");
+  offerCollections((await call("GET", "collections")).collections);
+}
+
+function offerCollections(collections) {
   const stored = collections.filter(({ documents }) => documents).map(({ name }) => name);
   const wanted = remembered("collection");
-  const names = new Set([...collections.map(({ name }) => name), wanted || "default"]);
+  const names = new Set(["default", ...collections.map(({ name }) => name), wanted || "default"]);
   const first = stored.includes("default") ? "default" : stored[0];
-  offer("collection", [...names].map((name) => [name, name]), wanted, first, "default");
+  offer("collection", [...names].map((name) => [name, name]), wanted, first);
 }
 
 /** Resolves to the number of documents. */

@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { startChat } from "./chat.js";
-import { keepChoices, offer, offerServices, remembered } from "./choices.js";
+import { keepChoices, offerModels, offerServices } from "./choices.js";
 import { byId, html } from "./dom.js";
 import { offerSignOut } from "./key.js";
 import { listCollections, listDocuments, startLibrary } from "./library.js";
@@ -17,9 +17,7 @@ async function load() {
   const trouble = byId("trouble");
   trouble.hidden = true;
   try {
-    const { models } = await call("GET", "models");
-    // Naming the default would override a service's own default.
-    offer("model", [["", "Default model"], ...models.map(({ name }) => [name, name])], remembered("model"));
+    offerModels((await call("GET", "models")).models.map(({ name }) => name));
     await listCollections();
     await refreshDocuments();
   } catch (error) {
@@ -31,8 +29,12 @@ async function load() {
 
 keepChoices();
 offerServices("document-rag");
+offerModels();
 offerSignOut();
 startChat();
 startLibrary();
 startUploads(refreshDocuments);
+byId("collection").addEventListener("change", refreshDocuments);
+// Another key may see another workspace.
+document.addEventListener("signin", load);
 load();

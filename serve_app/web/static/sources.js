@@ -3,6 +3,12 @@
 import { showDialog } from "./dialog.js";
 import { counted, html } from "./dom.js";
 
+/** A passage opens with its title and headings, and the title is shown already. */
+function excerptOf({ title, text }) {
+  const start = text.startsWith(`${title}\n`) || text.startsWith(`${title} > `) ? title.length : 0;
+  return text.slice(start, start + 200).replace(/^ > (.*)\n/, "$1: ");
+}
+
 export class Sources {
   #sources = [];
   element = html("details", { class: "sources", hidden: true });
@@ -20,7 +26,7 @@ export class Sources {
         { class: "quiet", click: () => this.open(index + 1) },
         html("span", { class: "cite" }, `${index + 1}`),
         html("b", {}, this.titleOf(index + 1)),
-        html("span", { class: "excerpt" }, source.text.slice(0, 200)),
+        html("span", { class: "excerpt" }, excerptOf(source)),
       );
       return html("li", {}, button);
     });
@@ -46,6 +52,13 @@ export class Sources {
   titleOf(number) {
     const source = this.#sources[number - 1];
     return source.title || source.document_id;
+  }
+
+  /** The passage's nearest heading, which tells it from others of its document. */
+  headingOf(number) {
+    const { title, text } = this.#sources[number - 1];
+    const [line] = text.split("\n", 1);
+    return line.startsWith(`${title} > `) ? line.split(" > ").at(-1) : this.titleOf(number);
   }
 
   open(number) {

@@ -20,7 +20,7 @@ export class Steps {
   }
 
   #start(kind) {
-    const body = html("div", { dir: "auto" });
+    const body = html("div");
     this.#list.append(html("li", { class: kind }, html("b", {}, LABELS[kind]), body));
     this.#growing = { kind, body };
     if (this.element.hidden) {

@@ -5,6 +5,8 @@ import { drawForest } from "./tree.js";
 
 const MOST_DRAWN = 12;
 const QUESTION = 0;
+const ABOUT_LINKS = "The names that led from the question to each passage.";
+const ABOUT_TRIPLES = "The triples that the model was given, each with its source.";
 
 export function subgraph({ path = [], triples = [] }, sources, width) {
   const figure = (all, noun, about, edgesOf, nodeOf) => {
@@ -16,7 +18,7 @@ export function subgraph({ path = [], triples = [] }, sources, width) {
   const passage = (number) =>
     number === QUESTION
       ? { label: "Your question", kind: "origin" }
-      : { label: sources.titleOf(number), number, open: () => sources.open(number) };
+      : { label: sources.headingOf(number), number, open: () => sources.open(number) };
   const entity = (label, source) => ({ label, open: source && (() => sources.open(source)) });
   const hops = path.toSorted((a, b) => a.target - b.target);
 
@@ -24,17 +26,17 @@ export function subgraph({ path = [], triples = [] }, sources, width) {
     "details",
     { class: "subgraph", open: true },
     html("summary", {}, "Subgraph"),
-    figure(hops, "link", "The names that led to each passage. A dashed line is a match by words or meaning.", hopEdges, passage),
-    figure(triples, "triple", "The triples that the model was given, each with its source.", tripleEdges, entity),
+    figure(hops, "link", ABOUT_LINKS, hopEdges, passage),
+    figure(triples, "triple", ABOUT_TRIPLES, tripleEdges, entity),
   );
 }
 
-/** A chain may start at a passage that no name led to. */
+/** A chain may start at a passage that matched by its words or meaning alone. */
 function hopEdges(hops) {
   const reached = new Set([QUESTION, ...hops.map((hop) => hop.target)]);
   const starts = new Set(hops.map((hop) => hop.origin).filter((origin) => !reached.has(origin)));
   return [
-    ...[...starts].map((to) => ({ from: QUESTION, to, label: "" })),
+    ...[...starts].map((to) => ({ from: QUESTION, to, label: "similar", isLoose: true })),
     ...hops.map(({ origin, entity, target }) => ({ from: origin, to: target, label: entity })),
   ].sort((a, b) => a.to - b.to);
 }
@@ -49,7 +51,7 @@ function forestOf(edges, nodeOf) {
     const leaving = expanded.has(id) ? [] : edges.filter(({ from }) => from === id);
     expanded.add(id);
     const children = leaving.map((next) => treeAt(next.to, next));
-    return { ...nodeOf(id, edge?.source), via: edge?.label, children };
+    return { ...nodeOf(id, edge?.source), via: edge?.label, isLoose: edge?.isLoose, children };
   };
   const origins = edges.map(({ from }) => from);
   const roots = origins.filter((id) => !edges.some(({ to }) => to === id));

@@ -68,6 +68,7 @@ export class Turn {
   fail(error, retry) {
     const again = html("button", { click: retry }, "Try again");
     const alert = html("div", { class: "error", role: "alert" }, html("span", {}, error.message), again);
+    this.#draw();
     this.#end(this.text && "Incomplete", alert);
   }
 

@@ -13,7 +13,7 @@ export function startUploads(onStored) {
   const add = (files) => {
     // On a narrow screen the library is closed, and the progress is in it.
     if (byId("open-library").checkVisibility()) byId("library").togglePopover(true);
-    for (const file of files) enqueue(file, chosen().collection ?? "default", onStored);
+    for (const file of files) enqueue(file, chosen().collection, onStored);
   };
   byId("add-files").addEventListener("click", () => picker.click());
   picker.addEventListener("change", () => {
