@@ -7,6 +7,7 @@ import asyncio
 import json
 from collections import defaultdict
 from contextlib import AsyncExitStack, aclosing, nullcontext
+from itertools import cycle
 from types import SimpleNamespace
 
 import pytest
@@ -141,3 +142,11 @@ def test_odd_records(run, topic):
 @given(topics(KINDS))
 def test_odd_records_for_every_service(run, topic):
     run(topic)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("run", [[]], indirect=True, ids=["all"])
+def test_each_odd_value_in_each_key(run):
+    for kind in KINDS:
+        for line, records in zip(cycle(["1.7", "2.11"]), odd.each_change(kind)):
+            run((line, kind, records))

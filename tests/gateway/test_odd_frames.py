@@ -109,6 +109,14 @@ def test_odd_frames_for_every_service(full_server, provider, no_errors_logged, s
     send_among_a_good_call(full_server, provider, sent)
 
 
+@pytest.mark.integration
+def test_each_odd_value_in_each_key(full_server, provider, no_errors_logged):
+    for kind in EVERY:
+        for requests in odd.each_change(kind):
+            sent = [{"service": kind, "request": request} for request in requests]
+            send_among_a_good_call(full_server, provider, sent)
+
+
 _TERM = odd.texts | odd.values
 _ITEM = st.fixed_dictionaries(dict.fromkeys("spog", _TERM))
 _IMPORTED = st.fixed_dictionaries(

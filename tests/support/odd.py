@@ -72,11 +72,23 @@ def _resolved(schema):
     return _NAMED[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
 
 
-def requests(kind):
-    """The description's example for a service, with a few keys changed."""
+def _described(kind):
     content = _DESCRIPTION["paths"][f"/api/v1/{kind}"]["post"]["requestBody"]["content"]
     schema, example = map(content["application/json"].get, ("schema", "example"))
-    keys = {name: like(each) for name, each in _resolved(schema)["properties"].items()}
+    return example, _resolved(schema)["properties"]
+
+
+def each_change(kind):
+    """For each key, the service's example with each odd value there. Chance would miss some."""
+    example, properties = _described(kind)
+    odd_values = [*_TEXTS, *_NUMBERS, True, [], {}, [None], [[1e308]], [""], [{}], {"": {}}]
+    return [[example | {key: value} for value in odd_values] for key in properties]
+
+
+def requests(kind):
+    """The description's example for a service, with a few keys changed."""
+    example, properties = _described(kind)
+    keys = {name: like(each) for name, each in properties.items()}
     always = {"operation": keys.pop("operation")} if "operation" in keys else {}
     changes = st.one_of(st.tuples(st.just(name), each) for name, each in keys.items())
     return st.builds(
