@@ -6,11 +6,13 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import msgpack
 import pytest
 
 from benchmarks.servers import PEERS
+from serve_app.access.local_servers import announce
 from serve_app.cli.arguments import parse
 from serve_app.config import Config
 from tests.support.examples import PAGES, PROGRAMS, examples_of
@@ -131,10 +133,13 @@ def script_of(page, url, home):
 
 @pytest.mark.integration
 @pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=str)
-def test_the_examples_run(page, home, provider, server):
+def test_the_examples_run(page, home, provider, server, monkeypatch):
     if not any(is_run(page, example) for example in examples_of(page)):
         pytest.skip("nothing on this page can run here")
     provider.play(reply_to)
+    # As `headwater up` does, so that `headwater keys` finds the reader's own server.
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / ".local" / "state"))
+    announce(server.config.model_copy(update={"port": urlsplit(server.url).port}))
     (home / "script").write_text(script_of(page, server.url, home))
     programs = Path(sys.executable).parent, os.environ["PATH"], PEERS / "trustgraph-2.11" / "bin"
     variables = {
