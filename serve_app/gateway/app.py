@@ -31,6 +31,7 @@ from serve_app.observability.census import Census, this_process
 from serve_app.observability.identified import HEADER, Identified
 from serve_app.observability.routes import routes
 from serve_app.openai_api import routes as openai_api
+from serve_app.openai_api.errors import refusal as openai_refusal
 from serve_app.openapi import routes as openapi
 from serve_app.quota.meter import Meter
 from serve_app.trustgraph.edge import Edge
@@ -166,6 +167,8 @@ class Gateway:
     def _refusal(self, route: Entry | None, scope: Scope, failed: Failed) -> ASGIApp:
         if route and route.refusal:
             return route.refusal(failed)
+        if scope["path"].startswith("/v1/"):
+            return openai_refusal(failed)
         path = scope.get("path_params", {})
         message = writer_for(path.get("kind", "")).failure(failed)
         return json_response(message, scope["type"] == "http" and self._says_200(path))

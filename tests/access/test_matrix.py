@@ -98,6 +98,11 @@ async def test_what_is_not_served_is_told_only_to_a_caller_with_a_key(whole, key
         assert (await As(whole, keys["ask"]).send(method, path)).status == status
 
 
+async def test_an_unknown_path_under_v1_is_refused_in_openai_s_format(whole, keys):
+    reply = await As(whole, keys["ask"]).post("/v1/nothing")
+    assert (reply.status, reply.json["error"]["param"]) == (404, None)
+
+
 def calls_of(server):
     further = server.gateway._edge._further
     return [(kind, op) for kind in (*KINDS, *further) for op in OPERATIONS.get(kind, [None])]
