@@ -7,7 +7,7 @@ import { svg } from "./dom.js";
 const HEIGHT = 32;
 const MARGIN = 4;
 const PADDING = 12;
-const COLUMNS = { widest: 200, bend: 24, row: 44, tightest: 0.8 };
+const COLUMNS = { widest: 200, bend: 24, row: 44, leastScale: 0.85 };
 const INDENTED = { widest: 260, narrowest: 150, step: 26, row: 58 };
 const FONT_SIZE = 12.5;
 const ruler = new OffscreenCanvas(0, 0).getContext("2d");
@@ -38,9 +38,9 @@ function walk(node, parent) {
 
 // Each layout gives the nodes their left edge `x` and their middle `y`, and returns its edges' shape.
 
-/** Returns null if the columns would be too tight. */
+/** Returns null if the columns would have to shrink too much to fit. */
 function inColumns(nodes, room) {
-  const { widest, bend, row, tightest } = COLUMNS;
+  const { widest, bend, row, leastScale } = COLUMNS;
   // From left to right: the roots, the edges to their children, the children, and so on.
   const bands = [];
   const widen = (band, width) => (bands[band] = Math.max(bands[band] ?? 0, Math.min(width, widest)));
@@ -49,13 +49,12 @@ function inColumns(nodes, room) {
     if (depth) widen(2 * depth - 1, 2 * bend + widthOf(via));
   }
   const before = (band) => bands.slice(0, band).reduce((sum, width) => sum + width, 0);
-  const scale = Math.min(room / before(bands.length), 1);
-  if (scale < tightest) return null;
+  if (room / before(bands.length) < leastScale) return null;
 
   const leaves = nodes.filter((node) => !node.children.length);
   for (const node of nodes.toReversed()) {
-    node.width = scale * bands[2 * node.depth];
-    node.x = scale * before(2 * node.depth);
+    node.width = bands[2 * node.depth];
+    node.x = before(2 * node.depth);
     node.y = node.children.length
       ? (node.children[0].y + node.children.at(-1).y) / 2
       : HEIGHT / 2 + leaves.indexOf(node) * row;
