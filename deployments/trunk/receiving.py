@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
+from msgspec import ValidationError
 from ray.serve.handle import DeploymentHandle
 
 from deployments.trunk.notes import WayBack
@@ -29,7 +30,7 @@ from deployments.trunk.wire import (
     Ticket,
     decode,
 )
-from serve_app.events import Action, Failed
+from serve_app.events import Action, Ending, Failed
 from serve_app.observability.metrics import LOST
 from serve_app.observability.watch import TokenTimes
 from serve_app.requests import Caller
@@ -131,7 +132,11 @@ class Link:
                     entry = unread.popleft()
                     if not (entry and isinstance(entry, bytes)):
                         break
-                    event = decode(entry)
+                    try:
+                        event = decode(entry)
+                    except ValidationError as error:  # as a user's generator can make one
+                        inflow.tell(None)
+                        event = Failed("internal", f"{self._name} sent a faulty event: {error}")
                     ended = type(event) in ENDINGS
                     read += len(entry)
                     if read - reported > WINDOW_BYTES // 2 or type(event) is Action:
@@ -161,7 +166,7 @@ class Link:
                 async for event in onward:
                     if type(event) in TOKENS:
                         times.token()
-                    elif type(event) in ENDINGS:
+                    elif isinstance(event, Ending):
                         ending = event
                     yield event
         finally:
@@ -189,12 +194,13 @@ class Link:
 
     async def _call(self, inflow: _Inflow, call: Call, start: Start) -> None:
         number, messages, finished, began = inflow.number, None, False, monotonic()
+        link = self._id
         try:
-            messages = self._handle.remote(self._id, number, start)
+            messages = self._handle.remote(link, number, start)
             async with Silence(lambda: self._patience(call, inflow)):
                 ticket = await anext(messages)
             if ticket.carrier in self._calls:
-                way_back = self._board(inflow, ticket, began)
+                way_back = self._board(link, inflow, ticket, began)
                 if ticket.carrier == number:
                     await self._unload(messages, way_back)
                 else:
@@ -203,8 +209,12 @@ class Link:
                 finished = True
                 if ticket.carrier != number and ticket.carrier in self._calls:
                     return  # the ending is on its way, or the carrier will tell of its loss
+            elif link == self._id and not inflow.heard:
+                # The replica holds a trunk that we gave up. Under a new name, we get a new one.
+                self._id = uuid4().hex
         except Exception as error:
-            logger.warning("%s failed request %s: %r", self._name, call.request_id, error)
+            if not self._is_unwanted(inflow):
+                logger.warning("[%s] the call of %s failed: %r", call.request_id, self._name, error)
             if isinstance(error, TimeoutError):
                 inflow.unanswered = not inflow.way_back
                 if inflow.way_back:
@@ -219,10 +229,10 @@ class Link:
                 messages.cancel()
         self._break_off(number, cancel_riders=not finished)
 
-    def _board(self, inflow: _Inflow, ticket: Ticket, asked_at: float) -> WayBack:
+    def _board(self, link: str, inflow: _Inflow, ticket: Ticket, asked_at: float) -> WayBack:
         if not (way_back := self._ways_back.get(ticket.carrier)):
             carrying = self._calls[ticket.carrier][0]
-            way_back = self._ways_back[ticket.carrier] = WayBack(self._id, ticket, carrying.cancel)
+            way_back = self._ways_back[ticket.carrier] = WayBack(link, ticket, carrying.cancel)
         way_back.good_until = max(way_back.good_until, asked_at + TICKET_SECONDS)
         self._replicas = ticket.replicas
         inflow.board(ticket.carrier, way_back)
@@ -230,9 +240,15 @@ class Link:
 
     def _patience(self, call: Call, inflow: _Inflow) -> int:
         """The beats to wait for a ticket. A slow replica must not have its work done twice."""
+        if self._is_unwanted(inflow):
+            return 0
         if inflow.heard or not call.may_repeat:
             return ROUTING_BEATS
         return MISSED_BEATS if monotonic() < self._wary_until else ROUTING_BEATS // 2
+
+    def _is_unwanted(self, inflow: _Inflow) -> bool:
+        """Its reader left before any sign of a replica, and nothing rides on its call."""
+        return inflow.closed and not (inflow.heard or inflow.number in self._ways_back)
 
     async def _unload(self, batches: AsyncIterator[Batch], way_back: WayBack) -> None:
         inflows = self._inflows

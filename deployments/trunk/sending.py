@@ -38,6 +38,7 @@ class _Outflow:
         self.reaches = start.reaches
         self._trunk, self._number = trunk, number
         self._sent = self._read = 0
+        self._stopped = False
         self._room = asyncio.Event()
         self._outcome: asyncio.Future[Ending] | None = None
         self.task = asyncio.create_task(self._pump(start.asked))
@@ -64,6 +65,16 @@ class _Outflow:
                         await self._room.wait()
         except Exception as error:
             put(number, encode(failure_of(error)))
+        except asyncio.CancelledError as error:
+            if not self._stopped:  # its reader would wait for as long as the trunk has other work
+                stray = RuntimeError("the service was cancelled from within")
+                stray.__cause__ = error
+                put(number, encode(failure_of(stray)))
+            raise
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.task.cancel()
 
     async def hand_over(self, service: str, request: object, caller: Caller) -> Stream:
         """Stays open, and so is counted as open, until the reader says how it ended."""
@@ -83,7 +94,7 @@ class _Outflow:
         if note and note.ending and self._outcome and not self._outcome.done():
             self._outcome.set_result(note.ending)
         else:
-            self.task.cancel()
+            self.stop()
 
 
 def handing_over(name: str, service: Service[Any]) -> Service[Any]:
@@ -108,7 +119,7 @@ class _Trunk:
         self._beat_due = self._closed = False
         self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
 
-    def start(self, number: int, start: Start) -> asyncio.Task[None]:
+    def start(self, number: int, start: Start) -> _Outflow:
         def forget(_: object) -> None:
             del self._outflows[number]
             if not self._outflows:
@@ -116,7 +127,7 @@ class _Trunk:
 
         outflow = self._outflows[number] = _Outflow(self, number, start)
         outflow.task.add_done_callback(forget)
-        return outflow.task
+        return outflow
 
     def take(self, notes: list[tuple[int, Note]]) -> None:
         """A request that comes too late never runs, and its caller sends it elsewhere."""
@@ -152,7 +163,7 @@ class _Trunk:
         self._closed = True
         self._timer.cancel()
         for outflow in self._outflows.values():
-            outflow.task.cancel()
+            outflow.stop()
 
     def _beat(self) -> None:
         self._beat_due = True
@@ -175,16 +186,16 @@ class Sender:
         trunk = _trunks.get(link) or _trunks.setdefault(link, _Trunk(number, self._service))
         if self._replicas:
             trunk.open_until = trunk.loop.time() + TICKET_SECONDS + BEAT_SECONDS
-        task = trunk.start(number, start)
+        outflow = trunk.start(number, start)
         try:
             yield Ticket(self._actor, trunk.carrier, self._replicas)
             if trunk.carrier == number:
                 while (entries := await trunk.gathered()) is not None:
                     yield Batch(self._lag(), entries)
             else:
-                await asyncio.wait([task])
+                await asyncio.wait([outflow.task])
         finally:
-            task.cancel()
+            outflow.stop()
             if trunk.carrier == number:
                 del _trunks[link]
                 trunk.close()

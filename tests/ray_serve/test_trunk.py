@@ -365,3 +365,64 @@ def test_a_link_knows_the_lag_of_the_replica_that_has_its_streams():
         assert link.lag == 0
 
     run(scenario())
+
+
+async def quiet(_):
+    yield Text("First")
+    await asyncio.Future()
+
+
+@pytest.mark.parametrize("replicas", [None, 1])
+@pytest.mark.parametrize("ending", ["cancelled", "unreadable"])
+def test_a_stream_that_ends_oddly_fails_at_once_beside_an_open_one(replicas, ending):
+    async def odd():
+        yield Text("First")
+        if ending == "cancelled":  # as when a user's generator awaits a task that was cancelled
+            raise asyncio.CancelledError
+        yield Failed("made-up", "by a user's generator")
+
+    async def scenario():
+        link = Link(Handle(lambda is_odd: odd() if is_odd else quiet(None), replicas=replicas))
+        async with aclosing(link(False, Caller())) as other:
+            await anext(other)
+            first, last = await asyncio.wait_for(all_of(link(True, Caller())), 5)
+        assert (first, last.code) == (Text("First"), "internal")
+
+    run(scenario())
+
+
+def test_a_trunk_that_only_the_replica_still_holds_fails_no_later_request():
+    async def scenario():
+        link = Link(handle)
+        async with aclosing(link("quiet", Caller())) as events:
+            await anext(events)
+            [carrier] = handle.calls
+            carrier.cancel = lambda: None  # the replica is never told
+            carrier.queue.put_nowait(ConnectionError())
+            assert await all_of(events) == [GONE]
+        for number in range(3):
+            assert await all_of(link(number, Caller())) == [Text(str(number)), Done()]
+
+    handle = Handle(lambda request: quiet(None) if request == "quiet" else echo(request))
+    run(scenario())
+
+
+def test_a_request_that_is_left_while_it_waits_for_a_replica_never_runs(quick_beats):
+    class Absent(Handle):
+        async def messages(self, *arguments):
+            await back.wait()
+            async for message in super().messages(*arguments):
+                yield message
+
+    async def scenario():
+        link = Link(handle := Absent(lambda request: runs.append(request) or echo(request)))
+        reading = asyncio.create_task(all_of(link("left", Caller())))
+        await until(lambda: handle.calls)
+        reading.cancel()
+        await asyncio.sleep(0.05)
+        back.set()
+        await all_of(link("next", Caller()))
+        assert runs == ["next"]
+
+    runs, back = [], asyncio.Event()
+    run(scenario())
