@@ -71,10 +71,7 @@ class Store:
             raise
 
     async def drop(self, place: Place) -> None:
-        """LanceDB deletes files in any order, so a kill would leave a table with rows missing."""
-        await asyncio.to_thread(_remove_versions, place)
-        database = await self._connect(place.folder)
-        await database.drop_table(place.table, ignore_missing=True)
+        await asyncio.to_thread(_remove, place)
 
     async def places(self, workspace: str) -> list[Place]:
         return await asyncio.to_thread(_tables, self._folder(workspace))
@@ -143,13 +140,19 @@ async def _collection(table: lancedb.AsyncTable) -> Collection:
     return Collection(table, await table.schema(), await table.version())
 
 
-def _remove_versions(place: Place) -> None:
-    """The latest goes last, and the table with it. Their names count down."""
-    files, path = fs.FileSystem.from_uri(place.folder)
-    versions = fs.FileSelector(f"{path}/{place.table}.lance/_versions", allow_not_found=True)
-    for name in sorted((file.path for file in files.get_file_info(versions)), reverse=True):
+def _remove(place: Place) -> None:
+    """LanceDB deletes files in any order, so a kill would leave a table with rows missing.
+
+    Here the versions go first. Their names count down, so the latest goes last, and the table too.
+    """
+    files, folder = fs.FileSystem.from_uri(place.folder)
+    table = f"{folder}/{place.table}.lance"
+    versions = files.get_file_info(fs.FileSelector(f"{table}/_versions", allow_not_found=True))
+    for name in sorted((file.path for file in versions), reverse=True):
         with suppress(FileNotFoundError):
             files.delete_file(name)
+    with suppress(FileNotFoundError):
+        files.delete_dir(table)
 
 
 def _tables(folder: str) -> list[Place]:
