@@ -1,6 +1,7 @@
 """The gateway's own HTTP server, on the running event loop."""
 
 import asyncio
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator
@@ -19,6 +20,8 @@ BACKLOG = 4096
 # For a connection that has just been made to send its request.
 LAST_CALL_SECONDS = 2.0
 _POLL_SECONDS = 0.1
+
+logger = logging.getLogger(__name__)
 
 
 def bind(host: str, port: int, shared: bool = False) -> socket.socket:
@@ -44,6 +47,20 @@ def listeners_on(port: int) -> int:
 
 
 class Listener(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, bound: socket.socket) -> None:
+        super().__init__(config)
+        self._bound = bound
+        self._connecting: set[asyncio.Task[None]] = set()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        self._bound.setblocking(False)
+        self._watch_port()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._close_port()
+        await super().shutdown()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the process is not ours
@@ -71,18 +88,38 @@ class Listener(uvicorn.Server):
 
     async def _stop_accepting(self) -> None:
         """Closing a socket resets the connections in its queue, so those are taken first."""
-        queued = []
-        for server in self.servers:
-            for listening in server.sockets:
-                with socket.socket(fileno=os.dup(listening.fileno())) as last:
-                    server.close()
-                    last.setblocking(False)
-                    with suppress(OSError):
-                        while True:
-                            queued.append(last.accept()[0])
-        for accepted in queued:
-            with suppress(OSError):
-                await asyncio.get_running_loop().connect_accepted_socket(self._protocol, accepted)
+        self._accept()
+        self._close_port()
+        await asyncio.gather(*self._connecting)
+
+    def _close_port(self) -> None:
+        if self._bound.fileno() >= 0:
+            asyncio.get_running_loop().remove_reader(self._bound.fileno())
+            self._bound.close()
+
+    def _watch_port(self) -> None:
+        if self._bound.fileno() >= 0:
+            asyncio.get_running_loop().add_reader(self._bound.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        """Takes all that wait. uvloop would take one in each turn, which a busy loop makes long."""
+        loop = asyncio.get_running_loop()
+        while self._bound.fileno() >= 0:
+            try:
+                accepted = self._bound.accept()[0]
+            except (BlockingIOError, ConnectionAbortedError):
+                return
+            except OSError as error:  # out of descriptors, and the port stays readable
+                logger.warning("cannot take a connection: %s", error)
+                loop.remove_reader(self._bound.fileno())
+                loop.call_later(_POLL_SECONDS * 10, self._watch_port)
+                return
+            self._connecting.add(task := loop.create_task(self._connect(accepted)))
+            task.add_done_callback(self._connecting.discard)
+
+    async def _connect(self, accepted: socket.socket) -> None:
+        with suppress(OSError):
+            await asyncio.get_running_loop().connect_accepted_socket(self._protocol, accepted)
 
     def _protocol(self) -> asyncio.Protocol:
         make: Any = self.config.http_protocol_class
@@ -126,11 +163,13 @@ async def listening(
             ws_ping_interval=keep_alive,
             ws_ping_timeout=None,
             ws_per_message_deflate=False,
-        )
+        ),
+        bound,
     )
-    serving = asyncio.create_task(server.serve([bound]))
+    serving = asyncio.create_task(server.serve([]))
     try:
         yield server
     finally:
         server.should_exit = True
         await serving
+        bound.close()
