@@ -11,23 +11,24 @@ import shutil
 import sys
 import threading
 from contextlib import redirect_stderr
-from unittest.mock import patch
 
 import psutil
 import ray
 
-from deployments.running import connect, deploy, last_line
+from deployments import forking, private_ray
+from deployments.running import deploy, last_line
 from serve_app.config import Config
 from serve_app.launch.processes import end_session
+from serve_app.wiring import BLUEPRINTS
 
 _VITAL = ("raylet", "gcs_server")
 
 
-def _start_ray(folder: str) -> None:
-    # Even with the dashboard and usage reports off, this process of Ray's asks cloud metadata
-    # addresses where it runs. Nothing here needs it.
-    with patch("ray._private.node.Node.start_api_server"):
-        connect("local", include_dashboard=False, object_store_memory=200 * 2**20, _temp_dir=folder)
+def _modules_of_replicas(config: Config) -> list[str]:
+    modules = [blueprint.module for blueprint in BLUEPRINTS.values()]
+    if config.embedding.provider == "local":
+        modules.append("serve_app.knowledge.local_embedder")
+    return modules
 
 
 def _wait_for_ray_to_die() -> None:
@@ -47,11 +48,15 @@ def main(folder: str, report_to: str) -> None:
         os._exit(0)
 
     config = Config.model_validate_json(sys.stdin.readline())
+    worker_path = None
+    if sys.platform == "linux":  # the libraries of macOS do not bear a fork
+        forking.start_forker(f"{folder}/forker", _modules_of_replicas(config), int(report_to))
+        worker_path = forking.__file__
     threading.Thread(target=leave_with_parent).start()
     try:
         # Ray repeats its workers' start-up notes here. They stay in its logs.
         with redirect_stderr(io.StringIO()):
-            _start_ray(folder)
+            private_ray.start(f"{folder}/ray", worker_path)
             deploy(config)
         report = {"ray_address": ray.get_runtime_context().gcs_address}
     except Exception as error:

@@ -1,6 +1,7 @@
 """Deploys the application on the Ray that this process is connected to."""
 
 import logging
+from unittest.mock import patch
 
 import ray
 from ray import serve
@@ -26,8 +27,9 @@ def deploy(config: Config) -> None:
     bound = application(config)
     serve.start(proxy_location="Disabled", logging_config={"log_level": "WARNING"})
     try:
-        # With no route, the proxy of a Serve that has one does not expose the gateway.
-        serve.run(bound, name=APP_NAME, route_prefix=None)
+        with patch("ray.serve._private.client.CLIENT_POLLING_INTERVAL_S", 0.1):  # from a second
+            # With no route, the proxy of a Serve that has one does not expose the gateway.
+            serve.run(bound, name=APP_NAME, route_prefix=None)
     except RuntimeError as error:
         # Serve's own message names the deployment, but not what went wrong in it.
         status = serve.status().applications.get(APP_NAME)

@@ -32,6 +32,14 @@ NODE_ENVIRONMENT = {
 RAY_ENVIRONMENT = NODE_ENVIRONMENT | {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: stay on loopback
     "RAY_memory_monitor_refresh_ms": "0",  # other programs' memory is no reason to kill a replica
+    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # see deployments/private_ray.py
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.2",  # halves what the idle controller costs
+    "OPENBLAS_NUM_THREADS": "1",  # Ray's own limit would come after numpy has been imported
+    # Nothing reads Ray's own metrics and task events here, and they take CPU from the streams.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "500",  # no longer: tokens wait while it catches up
 }
 
 
@@ -45,9 +53,9 @@ class Cluster:
 @contextmanager
 def running(config: Config) -> Iterator[Cluster]:
     """The logs are kept if the block ends with a SetupError."""
-    # Ray's sockets need a short path, and a folder apart from other clusters'.
+    # Ray's sockets need a short path. It opens its folder to every user, so this one hides it.
     folder = tempfile.mkdtemp(prefix="headwater-", dir="/tmp")
-    logs, keep_logs = f"{folder}/session_latest/logs", False
+    logs, keep_logs = f"{folder}/ray/session_latest/logs", False
     reports, report_to = os.pipe()
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", "deployments.local", folder, str(report_to)],

@@ -70,7 +70,7 @@ def test_the_demo_answers_and_nothing_outlives_a_sigkill(cluster, tmp_path):
         os.kill(up.process.pid, signal.SIGKILL)
         assert len(processes) > 5
         assert survivors(processes) == []
-        assert not Path(up.wait_for(r"logs in (\S+)/session")[1]).exists()
+        assert not Path(up.wait_for(r"logs in (\S+)/ray/session")[1]).exists()
     assert all(process.is_running() for process in neighbours)
 
 
