@@ -8,8 +8,11 @@ from copy import copy
 from typing import Any, Generic, Literal, NamedTuple, Self, TypedDict, TypeVar, Unpack
 from urllib.parse import quote, urlencode
 
+from msgspec.structs import asdict
+
 from serve_app.client.endpoint import Endpoint
 from serve_app.errors import HeadwaterError
+from serve_app.events import ToolCall
 from serve_app.limits import MAX_UPLOAD_BYTES
 
 StreamT = TypeVar("StreamT")
@@ -113,6 +116,8 @@ class Calls(ABC, Generic[StreamT]):
         system: str | None = None,
         messages: Messages | None = None,
         tools: Sequence[Mapping[str, Any]] | None = None,
+        tool_choice: Literal["auto", "none", "required"] | None = None,
+        schema: Mapping[str, Any] | None = None,
         fallback: bool | None = None,
         **options: Unpack[ModelOptions],
     ) -> StreamT:
@@ -123,6 +128,8 @@ class Calls(ABC, Generic[StreamT]):
             prompt=prompt,
             messages=messages,
             tools=tools,
+            tool_choice=tool_choice,
+            schema=schema,
             fallback=fallback,
             **_known(options, ModelOptions),
         )
@@ -164,6 +171,9 @@ class Calls(ABC, Generic[StreamT]):
         graph: Graph = "fast",
     ) -> StreamT:
         """Stores a file, with `Progress` and then a `Result`. The id defaults to `filename`."""
+        if not isinstance(content, bytes | bytearray):
+            kind = type(content).__name__
+            raise TypeError(f"content must be bytes, not {kind}: encode a text, or read a file")
         if len(content) > MAX_UPLOAD_BYTES:
             raise HeadwaterError("too-large", f"larger than {MAX_UPLOAD_BYTES >> 20} MiB")
         names = {"collection": collection, "id": document_id or filename, "filename": filename}
@@ -226,6 +236,8 @@ def _json(value: Any) -> bytes:
 def _builtin(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, ToolCall):
+        return asdict(value)
     raise TypeError(f"it holds a {type(value).__name__}")
 
 

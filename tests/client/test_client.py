@@ -7,6 +7,8 @@ import subprocess
 import sys
 import time
 from email.utils import formatdate
+from io import BytesIO
+from pathlib import Path
 
 import pytest
 
@@ -19,11 +21,13 @@ from serve_app import (
     Sources,
     Started,
     Text,
+    ToolCall,
     Unreachable,
 )
 from serve_app.access.keys import KeyLimits, KeyStore, NewKey
 from serve_app.limits import MAX_UPLOAD_BYTES
 from tests.client.support import HI, SSE, eventually, replying, vacated_url
+from tests.openai_api.support import WEATHER, calling
 from tests.support.provider import DROP, HANG, Script, answer
 from tests.support.server import Server
 
@@ -64,6 +68,25 @@ def test_messages_and_templates(client, provider):
     assert "two?" in provider.calls[1].prompt
     with pytest.raises(HeadwaterError, match="not in JSON"):
         client.prompt("question", {"question": "three?"}).result()
+
+
+def test_a_tool_call_goes_back_as_it_came(client, provider):
+    signature = {"google": {"thought_signature": "sig"}}
+    provider.play(calling("Oslo", extra_content=signature))
+    events = client.llm("Rain?", tools=[WEATHER["function"]], tool_choice="required")
+    [call] = [event for event in events if isinstance(event, ToolCall)]
+    provider.play(answer("{}"))
+    turns = [
+        {"role": "user", "content": "Rain?"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call.id, "content": "Yes"},
+    ]
+    assert client.llm(messages=turns, schema={"type": "object"}).text() == "{}"
+    first, second = (each.body for each in provider.calls)
+    assert first["tool_choice"] == "required"
+    [sent] = second["messages"][1]["tool_calls"]
+    assert (sent["id"], sent["extra_content"]) == (call.id, signature)
+    assert second["response_format"]["json_schema"]["schema"] == {"type": "object"}
 
 
 def test_a_document_from_ingest_to_delete(connect, server, provider):
@@ -307,6 +330,12 @@ def test_bad_settings_are_refused_and_not_repeated(connect, settings):
     with pytest.raises(HeadwaterError, match="must be") as raised:
         connect(**settings)
     assert "secret" not in raised.value.message
+
+
+@pytest.mark.parametrize("content", ["Grüße, to the end", Path("a.txt"), BytesIO(b"a")])
+def test_only_bytes_are_ingested(connect, content):
+    with pytest.raises(TypeError, match="must be bytes"):
+        connect(vacated_url()).ingest(content, "a.txt")
 
 
 def test_what_cannot_be_sent_is_refused(connect):
