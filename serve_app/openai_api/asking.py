@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from serve_app.config import Config
 from serve_app.errors import HeadwaterError
 from serve_app.openai_api.call_ids import id_and_state
 from serve_app.openai_api.errors import FieldError
@@ -26,13 +27,14 @@ _QUESTIONS: dict[str, tuple[type[Request], str]] = {
 }
 
 
-def request_for(target: Target, body: ChatBody) -> Request:
+def request_for(config: Config, target: Target, body: ChatBody) -> Request:
     messages = [_message(turn, f"messages[{n}]") for n, turn in enumerate(body.messages)]
+    most_tokens = body.max_completion_tokens or body.max_tokens
     settings = {
         "temperature": body.temperature,
         # Some models refuse even the neutral value, which many clients send unasked.
         "top_p": None if body.top_p == 1 else body.top_p,
-        "max_tokens": body.max_completion_tokens or body.max_tokens,
+        "max_tokens": most_tokens,
         "stop": body.stop or None,
     }
     tools, choice = _tools(body)
@@ -40,10 +42,15 @@ def request_for(target: Target, body: ChatBody) -> Request:
         settings |= _shape(body.response_format)
         fields = {"model": target.subject, "tools": tools, "tool_choice": choice}
         return LlmRequest.checked(settings | fields | {"messages": messages})
-    if tools and choice != "none":
-        raise FieldError("tools", f"{target.service} cannot call a client's tools")
+    # Chat applications offer their tools unasked, and an answer that calls none honours `auto`.
+    if choice == "required":
+        raise FieldError("tool_choice", f"{target.service} cannot call a client's tools")
     if body.response_format.type != "text":
         raise FieldError("response_format", f"{target.service} answers in text alone")
+    if most_tokens:
+        # They also send a limit that knows nothing of the window, which the passages must share.
+        window = config.model_named(config.service_models.get(target.service)).window
+        settings["max_tokens"] = min(most_tokens, window // 2)
     kind, key = _QUESTIONS[target.service]
     asked = {key: _take_question(messages), "messages": messages, "collection": target.subject}
     try:

@@ -127,4 +127,5 @@ def _usage(done: Done) -> Json | None:
 
 
 def _sources(found: Sources | None) -> Json:
-    return {"sources": found.sources} if found else {}
+    """Open WebUI would take a key named `sources` for its own citations, which differ in form."""
+    return {"headwater_sources": found.sources} if found else {}

@@ -33,7 +33,10 @@ def target_of(config: Config, name: str) -> Target:
     if len(keys) == 1:
         return Target("llm", keys[0])
     known = ", ".join([*config.models, *(f"{service}/COLLECTION" for service in _RAG), "agent"])
-    raise FieldError("model", f"unknown model {name!r:.200}; this server has {known}", "not-found")
+    cause = f"unknown model {name!r:.200}; this server has {known}"
+    if name in names_of(config.embedding):
+        cause = f"{name} gives embeddings, and cannot chat; choose from {known}"
+    raise FieldError("model", cause, "not-found")
 
 
 def listed(config: Config, collections: Iterable[str]) -> list[str]:

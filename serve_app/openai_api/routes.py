@@ -63,7 +63,7 @@ class _Door:
         body = ChatBody.checked(read_json(await read_body(request, MAX_REQUEST_BYTES)))
         config, caller = self._config, caller_of({})
         target = target_of(config, body.model)
-        events = self._services[target.service](request_for(target, body), caller)
+        events = self._services[target.service](request_for(config, target, body), caller)
         own = None
         if target.service == "llm":
             own = config.models[target.subject].name

@@ -12,7 +12,7 @@ from serve_app.knowledge.follow_up import topic_of
 from serve_app.openai_api.footer import footer, without_footer
 from serve_app.requests import Message
 from tests.agent.support import act, in_turn
-from tests.openai_api.support import assistant, user
+from tests.openai_api.support import WEATHER, assistant, user
 from tests.support.provider import answer
 
 RAG = ["document-rag/kiln", "graph-rag/kiln"]
@@ -34,9 +34,24 @@ def test_sources_are_shown_and_not_sent_back_to_the_model(complete, provider, mo
 
 def test_the_passages_come_as_data_too(create):
     asked = {"model": RAG[0], "messages": PORT[:1]}
-    sources = create(**asked).sources
+    sources = create(**asked).headwater_sources
     assert "7421" in sources[0]["text"]
-    assert list(create(**asked, stream=True))[-1].sources == sources
+    assert list(create(**asked, stream=True))[-1].model_extra == {"headwater_sources": sources}
+
+
+@pytest.mark.parametrize("model", [*RAG, "agent"])
+def test_tools_that_are_only_offered_go_unused(create, provider, model):
+    [choice] = create(model=model, messages=PORT[:1], tools=[WEATHER]).choices
+    assert choice.message.content.startswith("Hello, world")
+    assert "weather" not in str(provider.calls[0].body)
+
+
+@pytest.mark.parametrize("model", [RAG[0], "agent"])
+@pytest.mark.parametrize(("asked", "sent"), [(100, 100), (4096, 2048)])
+def test_the_token_limit_leaves_half_the_window(create, provider, model, asked, sent):
+    create(model=model, messages=PORT[:1], max_tokens=asked)
+    assert provider.calls[0].body["max_tokens"] == sent
+    assert model == "agent" or "7421" in provider.calls[0].prompt
 
 
 @pytest.mark.parametrize("model", RAG)
@@ -52,15 +67,15 @@ def test_the_passages_come_as_data_too(create):
 )
 def test_retrieval_follows_the_conversation(create, provider, model, earlier, question, expected):
     reply = create(model=model, messages=[*earlier, user(question)])
-    assert expected in reply.sources[0]["text"]
+    assert expected in reply.headwater_sources[0]["text"]
     assert len(provider.calls) == 1
 
 
 @pytest.mark.parametrize("model", RAG)
 def test_a_new_topic_that_seems_to_point_back_keeps_its_best_match(create, model):
     question = user("Does it run on Windows?")
-    best = create(model=RAG[0], messages=[question]).sources[0]["text"]
-    found = create(model=model, messages=[*FAILS, question]).sources
+    best = create(model=RAG[0], messages=[question]).headwater_sources[0]["text"]
+    found = create(model=model, messages=[*FAILS, question]).headwater_sources
     assert best in [source["text"] for source in found[: 2 if model == RAG[0] else 3]]
 
 

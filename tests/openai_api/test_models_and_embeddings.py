@@ -21,6 +21,11 @@ def test_an_unknown_model_is_not_found(client, create, name):
         create(model=name, stream=True)
 
 
+def test_a_chat_with_the_embedding_model_is_told_what_it_is(create):
+    with pytest.raises(openai.NotFoundError, match=r"cannot chat.*openai:mock"):
+        create(model=EMBEDDER)
+
+
 def test_embeddings_keep_their_order_in_both_encodings(client):
     texts = ["a dog", "income tax", "a puppy"]
     # The SDK's own check takes no base64, which is what it asks for by default.
