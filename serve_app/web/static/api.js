@@ -86,7 +86,7 @@ async function withKey(attempt) {
 
 function refusal(status, body, retryAfter) {
   const { message = `The server answered with status ${status}.`, code } = errorIn(body) ?? {};
-  const wait = Number(retryAfter) ? ` (try again in ${retryAfter} s)` : "";
+  const wait = Number(retryAfter) && !/try again/i.test(message) ? ` (try again in ${retryAfter} s)` : "";
   return new ApiError({ message: message + wait, code });
 }
 
