@@ -21,7 +21,7 @@ async def open_rag(
     config: Config, prompt: Service[PromptRequest], kind: type[DocumentRagRequest], template: str
 ) -> AsyncIterator[RagService]:
     """`kind` is the request that a search stands for, with its default limits."""
-    async with open_retriever(config, quick=True) as retriever:
+    async with open_retriever(config) as retriever:
 
         async def search(request: SearchRequest, caller: Caller) -> Stream:
             asked = kind(

@@ -76,10 +76,9 @@ def _sources(passages: Sequence[dict[str, Any]], scores: Sequence[float]) -> tup
 
 
 @asynccontextmanager
-async def open_retriever(config: Config, quick: bool = False) -> AsyncIterator[Retriever]:
-    """With `quick`, a local model embeds the questions in 8 bits."""
+async def open_retriever(config: Config) -> AsyncIterator[Retriever]:
     async with (
-        open_embedder(config.embedding, quick) as embedder,
+        open_embedder(config.embedding, quick=True) as embedder,
         aclosing(Indexes(Store(config))) as kept,
     ):
         yield Retriever(kept, embedder)
