@@ -94,7 +94,8 @@ async def highest_held(
 ) -> int:
     """Strides up or down until one level holds and another fails, and then halves the gap.
 
-    It ends once they are `within` that ratio, or when one has held and the time is up.
+    It ends once they are `within` that ratio, or when the time is up and no more than a stride
+    lies between them.
     """
     held, failed, deadline = 0, 0, time.monotonic() + seconds
     while True:
@@ -105,10 +106,10 @@ async def highest_held(
         if not failed:
             streams = max(round(held * _STRIDE), held + 1)
         elif not held:
-            # Long after the time is up, the first guess was far off.
+            # If the time is up, the first guess was far off.
             streams = int(failed / (_STRIDE if time.monotonic() < deadline else 2))
         else:
             streams = (held + failed) // 2
-        close = 0 < failed <= held * within
-        if close or streams == held or (held and time.monotonic() > deadline):
+        out_of_time = time.monotonic() > deadline and failed <= (held + 1) * _STRIDE
+        if 0 < failed <= held * within or streams == held or (held and out_of_time):
             return held

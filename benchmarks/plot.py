@@ -21,7 +21,8 @@ def draw(results: Results, path: Path) -> None:
         points = [(streams, last[streams]["delay_ms_p99"]) for streams in sorted(last)]
         if not points:
             continue
-        held = [last[streams]["held"] for streams, _ in points]
+        # An idle row's answers are too short to be judged by their pace.
+        held = [last[streams]["held"] or streams == 1 for streams, _ in points]
         style, label = "-" if name in HELD else "--", name.replace("/", ", ")
         [line] = axes.plot(*zip(*points, strict=True), f"o{style}", label=label, markevery=held)
         axes.plot(*line.get_data(), "x", color=line.get_color(), markevery=[not x for x in held])

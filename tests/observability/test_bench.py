@@ -50,6 +50,7 @@ async def test_a_search_ends_just_below_what_the_server_holds():
             return streams <= most
 
         assert most / 1.1 <= await highest_held(holds, chance.randint(1, 999), 1.1, 60) <= most
+        assert most / 1.25 - 1 <= await highest_held(holds, 3000, 1.1, seconds=0) <= most
 
 
 def test_a_row_with_failures_meets_no_target():
