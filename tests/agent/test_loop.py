@@ -81,6 +81,14 @@ async def test_a_mistake_is_an_observation(agent_with, provider, reply, told):
     assert (story(events)[-1], events[-1].finish_reason) == (("answer", "Done"), "stop")
 
 
+async def test_a_pattern_of_an_argument_neither_backtracks_nor_breaks_the_run(agent_with):
+    agent, odd = await agent_with(python_tool("label")), "a" * 60 + "!"
+    calls = [act("label", text="Åre"), act("label", plain=odd), act("label", counts={odd: 1})]
+    good, *bad = observations(await agent(*calls, FINAL))
+    assert good == "Åre"
+    assert [each.startswith("Error: bad arguments") for each in bad] == [True, True]
+
+
 async def test_a_provider_failure_ends_the_run_and_leaks_no_half_marker(agent_with):
     agent = await agent_with(ADD)
     events = await agent(act("add", a=1), Script(["Thought: So\nFinal Ans", 0.05, DROP]))

@@ -3,6 +3,9 @@ import itertools
 import threading
 from datetime import date
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from serve_app.agent.tools.tool import ToolContext
 
@@ -20,6 +23,14 @@ async def whoami(context: ToolContext):
 
 def weekday(day: date, json: bool = False):
     return f"{day:%A}"
+
+
+Words = Annotated[str, Field(pattern=r"^(\p{L}+\s?)+$")]
+PlainWords = Annotated[str, Field(pattern=r"^(\w+\s?)+$")]
+
+
+def label(text: Words = "a", plain: PlainWords = "a", counts: dict[PlainWords, int] | None = None):
+    return text
 
 
 def meet(name: str):

@@ -8,15 +8,22 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
+from jsonschema.validators import extend
 from pydantic_core import to_json
 
 from serve_app import requests
 from serve_app.agent.settings import Argument, ToolSettings
 from serve_app.knowledge.context import estimate_tokens
+from serve_app.prompt.patterns import check_pattern
 from serve_app.service import Stream
 
 _JSON_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _REFERENCE = re.compile(r'"\$ref": "#/(\$defs|definitions)/([^"/]+)')
+# jsonschema would match with `re`, which can stop the process. Only a function's schema has
+# patterns here, and pydantic checks those of its keys.
+_Validator = extend(  # type: ignore[no-untyped-call]
+    Draft202012Validator, {"pattern": check_pattern, "patternProperties": lambda *_: ()}
+)
 
 
 class ToolError(Exception):
@@ -61,7 +68,7 @@ class Tool:
         needed = [argument for argument in arguments if argument["required"]]
         is_sole = len(needed) == 1 and needed[0]["type"] == "string"
         self.sole_text_argument: str | None = needed[0]["name"] if is_sole else None
-        self._validator = None if checks_itself else Draft202012Validator(parameters)
+        self._validator = None if checks_itself else _Validator(parameters)
 
     def check(self, arguments: dict[str, Any]) -> None:
         if self._validator and (problem := best_match(self._validator.iter_errors(arguments))):
