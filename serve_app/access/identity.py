@@ -44,7 +44,8 @@ class Identity:
             raise self.outside_its_workspace()
 
     def outside_its_workspace(self) -> HeadwaterError:
-        return HeadwaterError("forbidden", f"the key is for the workspace {self.workspace!r} alone")
+        cause = f"the key is for the workspace {self.workspace!r} alone"
+        return HeadwaterError("forbidden", f"{cause}; give that as workspace and user, or neither")
 
 
 OPERATOR = Identity()

@@ -38,15 +38,17 @@ class Keyring:
         self.ever_had_keys = False
 
     async def find(self, token: str) -> Identity | None:
-        """None unless it is a key in force. Raises HeadwaterError if that cannot be known."""
+        """None unless it is a key. Raises HeadwaterError if it is revoked, or that is unknown."""
         key_id = id_in(token)
         may_be_new = key_id and key_id not in self._keys
         if may_be_new or time.monotonic() - self._read_at > STALE_SECONDS:
             await self.refresh()
         key = self._keys.get(key_id or "")
-        if key and not key.revoked and hmac.compare_digest(key.sha256, digest_of(token)):
-            return key.identity
-        return None
+        if not (key and hmac.compare_digest(key.sha256, digest_of(token))):
+            return None
+        if key.revoked:
+            raise HeadwaterError.of(REVOKED)
+        return key.identity
 
     def is_revoked(self, key_id: str | None) -> bool:
         return key_id is not None and (not (key := self._keys.get(key_id)) or key.revoked)

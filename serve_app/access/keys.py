@@ -1,13 +1,15 @@
 """API keys as they are kept: `keys/ID.json` with a hash, and `keys/ID.revoked` once it is revoked.
 
-No file is ever changed, so writers need no lock and nothing can undo a revocation.
+No file is ever changed, so writers need no lock and nothing can undo a revocation. The keys that a
+revoked key made need no file of their own, so none escapes by being made at that moment.
 """
 
 import hashlib
 import logging
 import re
 import secrets
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any
@@ -95,7 +97,7 @@ class KeyStore:
             if name.endswith(_RECORD) and not name.startswith("."):
                 key_id = name.removesuffix(_RECORD)
                 keys[key_id] = self._key(key_id, key_id + _REVOKED in names)
-        return keys
+        return _following_makers(keys)
 
     def _key(self, key_id: str, revoked: bool) -> Key | None:
         try:
@@ -135,7 +137,10 @@ class KeyStore:
         return [key.shown() for key in sorted(keys, key=lambda key: (key.created, key.id))]
 
     def revoke(self, which: str, workspace: str | None = None) -> dict[str, Any]:
-        """`which` is an id, or the name of one key in force. Raises HeadwaterError too."""
+        """`which` is an id, or the name of one key in force. Raises HeadwaterError too.
+
+        The result is the key as it is shown, and under `also_revoked` the ids that went with it.
+        """
         keys = self.listed(workspace)
         found = [key for key in keys if key["id"] == which] or [
             key for key in keys if key["name"] == which and not key["revoked"]
@@ -147,4 +152,30 @@ class KeyStore:
             raise HeadwaterError("invalid-request", f"several keys have that name: {ids:.500}")
         # Empty, so that a full disk is least likely to refuse it.
         self._folder.write(found[0]["id"] + _REVOKED, b"")
-        return found[0] | {"revoked": True}
+        made = _made_by([found[0]["id"]], self._intact)
+        also = [key["id"] for key in keys if key["id"] in made and not key["revoked"]]
+        return found[0] | {"revoked": True, "also_revoked": also}
+
+
+def _following_makers(keys: Keys) -> Keys:
+    """A key is in force only while its maker is."""
+    makers = {key.made_by for key in keys.values() if key and key.made_by}
+    lost = _made_by((m for m in makers if not (key := keys.get(m)) or key.revoked), keys)
+    return {
+        key_id: key.model_copy(update={"revoked": True}) if key and key_id in lost else key
+        for key_id, key in keys.items()
+    }
+
+
+def _made_by(makers: Iterable[str], keys: Keys) -> set[str]:
+    """Directly, or through other keys."""
+    made: defaultdict[str | None, list[str]] = defaultdict(list)
+    for key in filter(None, keys.values()):
+        made[key.made_by].append(key.id)
+    found: set[str] = set()
+    pending = list(makers)
+    while pending:
+        more = made.pop(pending.pop(), [])
+        pending += more
+        found.update(more)
+    return found

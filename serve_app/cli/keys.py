@@ -39,6 +39,8 @@ def _create(args: Namespace, place: KeyPlace, terminal: Terminal) -> None:
         f"Made the key {key['id']}, with the role {key['role']} in the workspace"
         f" {key['workspace']}, {place}. It is shown only now."
     )
+    if maker := key["made_by"]:
+        terminal.note(f"It shares the limits of the key {maker}, and is revoked when that is.")
     terminal.note("A server that has keys refuses requests without one. Set it as HEADWATER_TOKEN.")
 
 
@@ -72,3 +74,5 @@ def _revoke(args: Namespace, place: KeyPlace, terminal: Terminal) -> None:
     if args.json:
         terminal.answer(f"{json.dumps(key)}\n")
     terminal.note(f"Revoked the key {key['id']} {place}.")
+    if also := key["also_revoked"]:
+        terminal.note(f"That also revoked the keys made with it: {', '.join(also)}.")

@@ -8,7 +8,7 @@ from starlette.requests import HTTPConnection
 
 from serve_app.access.identity import OPERATOR, Identity
 from serve_app.access.keyring import Keyring
-from serve_app.access.keys import KeyStore
+from serve_app.access.keys import KeyStore, id_in
 from serve_app.addresses import is_loopback
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError, SetupError
@@ -18,12 +18,17 @@ _HOW = f"set {TOKEN_VARIABLE}, or make a key with `headwater keys create`"
 
 
 class Access:
-    """Raises SetupError for a server beyond loopback that nobody could be admitted to."""
+    """Raises SetupError for a server that should be closed, but has no token and no keys."""
 
     def __init__(self, config: Config) -> None:
-        self._token = os.environ.get(TOKEN_VARIABLE, "").strip().encode()
+        self._token = operator_token().encode()
+        if _variable() and not (self._token or has_keys(config)):
+            raise SetupError(
+                f"{TOKEN_VARIABLE} holds an API key, but this server has no keys and would be"
+                " open: unset it, set a token of your own, or give the --data that has the key"
+            )
         self._exposed = not is_loopback(config.host)
-        if self._exposed and not (self._token or _has_keys(config)):
+        if self._exposed and not (self._token or has_keys(config)):
             raise SetupError(f"listening on {config.host} needs a token or a key: {_HOW}")
         self._hosts = {_host_name(host) for host in config.allowed_hosts}
         self.origins = [origin.lower().rstrip("/") for origin in config.allowed_origins]
@@ -55,7 +60,16 @@ class Access:
             raise HeadwaterError("forbidden", f"origin {origin!r} is not in allowed_origins")
 
 
-def _has_keys(config: Config) -> bool:
+def operator_token() -> str:
+    """Clients read their key from the same variable, and a key must never become the operator."""
+    return "" if id_in(token := _variable()) else token
+
+
+def _variable() -> str:
+    return os.environ.get(TOKEN_VARIABLE, "").strip()
+
+
+def has_keys(config: Config) -> bool:
     try:
         return bool(KeyStore(config.data).read())
     except (OSError, ValueError) as error:

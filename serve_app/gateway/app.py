@@ -92,7 +92,7 @@ class Gateway:
                 self._access.origins,
                 allow_methods=["*"],
                 allow_headers=["*"],
-                expose_headers=[HEADER],
+                expose_headers=[HEADER, "retry-after"],
             )
         self._app = Identified(self._app)
 
@@ -231,4 +231,4 @@ class Gateway:
         return CallResponse(messages, call.streaming, self._config.keep_alive)
 
     async def _socket(self, socket: WebSocket) -> None:
-        await Multiplexer(socket, self._edge, self._access, self._meter).run()
+        await Multiplexer(socket, self._edge, self._access, self._meter, self._room).run()

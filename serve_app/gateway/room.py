@@ -1,4 +1,4 @@
-"""Bounds the memory that large bodies take in a gateway, from their first byte to their reply."""
+"""Bounds the memory that large bodies and frames take in a gateway, until their reply is sent."""
 
 from collections import Counter
 

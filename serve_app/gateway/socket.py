@@ -16,6 +16,7 @@ from serve_app.events import Failed
 from serve_app.gateway.access import Access, bearer
 from serve_app.gateway.reading import read_json
 from serve_app.gateway.responses import encode
+from serve_app.gateway.room import Claim, Room
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_STREAMS_PER_SOCKET
 from serve_app.quota.meter import Meter
 from serve_app.trustgraph.edge import Edge
@@ -33,11 +34,14 @@ _NOT_ADMITTED = Failed("unauthorized", "a valid key or token is needed in an aut
 
 
 class Multiplexer:
-    def __init__(self, socket: WebSocket, edge: Edge, access: Access, meter: Meter) -> None:
+    def __init__(
+        self, socket: WebSocket, edge: Edge, access: Access, meter: Meter, room: Room
+    ) -> None:
         self._socket = socket
         self._edge = edge
         self._access = access
         self._meter = meter
+        self._room = room
         self._token: object = socket_token(socket)
         self._identity: Identity | None = None
         self._watching = ExitStack()
@@ -112,7 +116,7 @@ class Multiplexer:
             writer = writer_for(str(frame.get("service")))
             await self._identify()
             self._meter.admit()
-            self._start(call_id, frame, writer)
+            self._start(call_id, frame, len(_data_of(received)), writer)
         except Exception as error:
             self._tell(frame_of(call_id, writer.failure(failure_of(error))))
 
@@ -125,13 +129,17 @@ class Multiplexer:
             cause = "auth failure" if error.code == "unauthorized" else error.message
             self._tell(encode({"type": "auth-failed", "error": cause}))
 
-    def _start(self, call_id: CallId, frame: Fields, writer: Writer) -> None:
+    def _start(self, call_id: CallId, frame: Fields, size: int, writer: Writer) -> None:
         if self._socket.scope.get("takes_no_calls"):
             raise HeadwaterError("unavailable", "this gateway is stopping; connect again", True)
         if len(self._calls) >= MAX_STREAMS_PER_SOCKET:
             message = f"a socket carries {MAX_STREAMS_PER_SOCKET} calls at once"
             raise HeadwaterError("rate-limited", message, retryable=True)
-        self._calls[call_id] = asyncio.create_task(self._answer(call_id, frame, writer)), writer
+        claim = Claim(self._room, admitted.get().key_id)
+        claim.grow_to(size)
+        task = asyncio.create_task(self._answer(call_id, frame, writer))
+        task.add_done_callback(lambda _: claim.release())
+        self._calls[call_id] = task, writer
 
     async def _answer(self, call_id: CallId, frame: Fields, writer: Writer) -> None:
         kind, body = str(frame.get("service")), frame.get("request")

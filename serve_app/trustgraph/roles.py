@@ -17,6 +17,7 @@ _WRITING = {
     "collection-management": "update-collection delete-collection",
     "knowledge": "put-kg-core load-kg-core delete-kg-core",
 }
+_MANAGING = {"config": "put delete", "flow": "start-flow stop-flow"}
 _WITHOUT_OPERATIONS: dict[str, Role] = {
     "embeddings": "ask",
     "triples": "ask",
@@ -38,4 +39,7 @@ def role_for(kind: str, operation: object) -> Role:
 
 def check_role(kind: str, operation: object) -> None:
     what = kind if kind in _WITHOUT_OPERATIONS else f"the operation {operation!r:.80} of {kind}"
-    admitted.get().require(role_for(kind, operation), what)
+    role = role_for(kind, operation)
+    if role == "admin" and operation not in _MANAGING.get(kind, "").split():
+        what += " is not served, or"
+    admitted.get().require(role, what)

@@ -5,13 +5,15 @@ import pytest
 from yarl import URL
 
 from serve_app.access import local_servers
-from serve_app.access.keys import KeyStore
+from serve_app.access.keys import KeyStore, NewKey
 from serve_app.cli import key_places
 from serve_app.client import Client, endpoint
 from serve_app.errors import HeadwaterError
+from serve_app.launch import demo
 from tests.cli import conftest
 from tests.client.support import vacated_url
 from tests.support.provider import HANG, Script
+from tests.support.server import Server
 from tests.support.up import Up
 
 run = conftest.run
@@ -61,6 +63,23 @@ def test_any_other_server_is_asked(run, start, monkeypatch):
     assert json.loads(run("keys", "create", "b", "--json")[1])["workspace"] == "acme"
     assert run("keys", "revoke", "b")[0] == 0
     assert run("keys", "list")[1].count("revoked") == 1
+    _, made, said = run("keys", "create")
+    assert "is revoked when that is" in said
+    assert run("keys", "revoke", key.strip())[2].endswith(f"made with it: {made[3:15]}.\n")
+
+
+@pytest.mark.parametrize("has_keys", [False, True])
+def test_the_demo_gets_in_and_leaves_no_key_in_force(config, monkeypatch, capfd, has_keys):
+    store = KeyStore(config.data)
+    own = store.create(NewKey(name="own", workspace="acme"))["key"] if has_keys else ""
+    monkeypatch.setenv("HEADWATER_TOKEN", own)
+    Path(page := f"{config.data}.md").write_text("It closes the provider's stream.")
+    monkeypatch.setattr(demo, "_pages", lambda: [page])
+    with Server(config) as server:
+        demo.show_demo(config, server.url)
+    assert "Hello, world" in capfd.readouterr().out
+    states = {key["name"]: key["revoked"] for key in store.listed()}
+    assert states == ({"own": False, "demo": True} if has_keys else {})
 
 
 def test_no_key_goes_unnoticed_where_the_running_server_does_not_look(run, start, tmp_path):

@@ -122,7 +122,7 @@ async def test_a_user_inside_a_record_or_a_frame_is_a_claim_too(whole, teams, ht
         for user in ("trustgraph", "blue"):
             metadata = {"user": user, "collection": "planted"}
             await socket.send_json({"metadata": metadata, "triples": [triple("a", "b", user)]})
-        assert (await socket.receive()).extra == f"the key is for the workspace {team!r} alone"
+        assert f"the key is for the workspace {team!r} alone" in (await socket.receive()).extra
     own = await teams[team].post("triples", collection="planted")
     assert ("trustgraph" in own.text, "blue" in own.text) == (True, False)
     assert "planted" not in (await teams["blue"].get("collections")).text

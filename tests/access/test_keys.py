@@ -76,6 +76,52 @@ def test_a_key_lets_a_server_listen_beyond_loopback(tmp_path):
     Access(config)
 
 
+async def test_a_key_in_the_server_s_variable_stays_a_key(start, config, monkeypatch):
+    key = KeyStore(config.data).create(NewKey(workspace="acme"))
+    monkeypatch.setenv("HEADWATER_TOKEN", key["key"])
+    server = start()
+    caller = As(server, key)
+    assert (await caller.get("models")).status == 200
+    assert (await caller.get("keys")).status == 403
+    assert (await caller.get("models", workspace="other")).status == 403
+    KeyStore(config.data).revoke(key["id"])
+    await status_becomes(caller, 401)
+    with pytest.raises(SetupError, match="holds an API key"):
+        Access(config.model_copy(update={"data": f"{config.data}-other"}))
+
+
+async def test_a_key_is_revoked_with_its_maker(start):
+    server = start()
+    root = make_key(server)
+    leaked, sibling = [(await As(server, root).post("keys", role="admin")).json for _ in range(2)]
+    child = (await As(server, leaked).post("keys", role="admin")).json
+    grandchild = (await As(server, child).post("keys")).json
+    reply = await As(server, root).send("DELETE", "keys", params={"id": leaked["id"]})
+    assert sorted(reply.json["also_revoked"]) == sorted([child["id"], grandchild["id"]])
+    late = KeyStore(server.config.data).create(NewKey(workspace="acme"), made_by=child["id"])
+    for key in (leaked, child, grandchild, late):
+        reply = await As(server, key).get("models")
+        assert (reply.status, "revoked" in reply.text) == (401, True)
+    listed = (await As(server, sibling).get("keys")).json["keys"]
+    assert {key["id"] for key in listed if not key["revoked"]} == {root["id"], sibling["id"]}
+    Path(server.config.data, "keys", f"{root['id']}.json").unlink()
+    await status_becomes(As(server, sibling), 401)
+
+
+async def test_a_page_of_another_origin_can_read_when_to_retry(start, http):
+    origin = "https://chat.example"
+    server = start(allowed_origins=[origin])
+    async with http.get(f"{server.url}/api/v1/models", headers={"origin": origin}) as reply:
+        assert "retry-after" in reply.headers["access-control-expose-headers"]
+
+
+async def test_a_mistyped_operation_is_not_blamed_on_the_role_alone(start):
+    server = start()
+    caller = As(server, make_key(server, "ask"))
+    assert "not served" in (await caller.post("config", operation="lsit")).text
+    assert "not served" not in (await caller.post("config", operation="put")).text
+
+
 async def test_an_admin_key_manages_its_own_workspace_alone(start, monkeypatch):
     server = start()
     own, other = make_key(server), make_key(server, workspace="other", name="theirs")

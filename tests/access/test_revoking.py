@@ -67,6 +67,17 @@ async def test_a_call_that_does_not_stream_gets_401_and_other_keys_go_on(whole, 
     assert (await spared).json["response"] == "bc"
 
 
+async def test_a_stream_ends_when_its_key_s_maker_is_revoked(whole, provider):
+    provider.play(SILENT)
+    maker = make_key(whole, workspace="revoking")
+    made = As(whole, (await As(whole, maker).post("keys")).json)
+    asking = asyncio.create_task(made.post("text-completion", **ASK))
+    await until(lambda: provider.calls)
+    await revoke(whole, maker)
+    assert "revoked" in (await asking).text
+    await until(lambda: provider.calls[0].closed_at)
+
+
 @pytest.mark.parametrize("in_frame", [False, True])
 async def test_a_socket_s_calls_each_end_and_then_it_closes(whole, key, provider, http, in_frame):
     provider.play(FLOWING)

@@ -12,6 +12,7 @@ from serve_app.gateway import reading, room
 from serve_app.gateway import socket as sockets
 from serve_app.gateway.reading import read_json
 from tests.access.support import TOKEN, As, make_key
+from tests.support.provider import HANG, Script
 from tests.support.wire import until
 
 
@@ -62,6 +63,20 @@ async def test_large_bodies_share_bounded_room_and_a_stalled_one_loses_it(start,
     assert f"{room.MAX_HELD_BYTES >> 20} MiB" in replies[-1]
     assert "retry-after" in replies[-1]
     assert server.gateway._room.held == 0
+
+
+async def test_a_socket_s_large_calls_take_that_room_too(start, provider, http, monkeypatch):
+    monkeypatch.setattr(room, "FREE_BYTES", 100)
+    monkeypatch.setattr(room, "MAX_HELD_BYTES_OF_A_KEY", 1500)
+    provider.play(Script([HANG]))
+    server, call = start(), {"service": "text-completion", "request": {"prompt": "a" * 1000}}
+    url = f"{server.url}/api/v1/socket?token={make_key(server)['key']}"
+    async with http.ws_connect(url) as socket:
+        for number in range(2):
+            await socket.send_json(call | {"id": number})
+        refusal = await socket.receive_json(timeout=10)
+        assert (refusal["id"], refusal["error"]["code"]) == (1, "rate-limited")
+    await until(lambda: not server.gateway._room.held)
 
 
 @given(st.lists(st.booleans(), min_size=60, max_size=68), st.text("[{", max_size=9))
