@@ -10,7 +10,7 @@ from typing import Any
 import ray
 
 from deployments.trunk.sending import deliver
-from deployments.trunk.wire import Note, Ticket
+from deployments.trunk.wire import BEAT_SECONDS, READER_BEATS, Note, Ticket
 
 # A note that nobody waits for mostly finds company within this time, and so costs no call.
 UNHURRIED_SECONDS = 0.1
@@ -35,6 +35,7 @@ class WayBack:
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._posting = asyncio.create_task(self._post_all(), context=Context())
+        self._beating = self._loop.call_later(READER_BEATS * BEAT_SECONDS, self._beat)
 
     def post(self, number: int, note: Note, urgent: bool = True) -> None:
         self._notes.append((number, note))
@@ -45,6 +46,11 @@ class WayBack:
 
     def close(self) -> None:
         self._posting.cancel()
+        self._beating.cancel()
+
+    def _beat(self) -> None:
+        self._due.set()
+        self._beating = self._loop.call_later(READER_BEATS * BEAT_SECONDS, self._beat)
 
     async def _post_all(self) -> None:
         try:

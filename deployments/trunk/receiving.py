@@ -154,6 +154,7 @@ class Link:
                 deadline, losses = monotonic() + ROUTING_SECONDS, losses + 1
             if read or not call.may_repeat or losses > RETRIES or monotonic() > deadline:
                 LOST[self._name] += 1
+                logger.warning("%s went away with request %s", self._name, call.request_id)
                 yield Failed("unavailable", f"the {self._name} service went away", retryable=True)
                 return
 
@@ -214,7 +215,7 @@ class Link:
                 self._id = uuid4().hex
         except Exception as error:
             if not self._is_unwanted(inflow):
-                logger.warning("[%s] the call of %s failed: %r", call.request_id, self._name, error)
+                logger.warning("%s failed request %s: %r", self._name, call.request_id, error)
             if isinstance(error, TimeoutError):
                 inflow.unanswered = not inflow.way_back
                 if inflow.way_back:

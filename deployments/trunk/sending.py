@@ -11,6 +11,7 @@ from typing import Any
 from deployments.trunk.wire import (
     BEAT_SECONDS,
     MAX_BATCH_BYTES,
+    MISSED_READER_BEATS,
     TICKET_SECONDS,
     WINDOW_BYTES,
     Batch,
@@ -109,14 +110,15 @@ def handing_over(name: str, service: Service[Any]) -> Service[Any]:
 
 
 class _Trunk:
-    def __init__(self, carrier: int, service: Service[Any]) -> None:
-        self.carrier, self.service = carrier, service
+    def __init__(self, link: str, carrier: int, service: Service[Any]) -> None:
+        self._link, self.carrier, self.service = link, carrier, service
         self.loop = asyncio.get_running_loop()
         self.open_until = 0.0
         self._outflows: dict[int, _Outflow] = {}
         self._pending: deque[tuple[int, bytes | HandOver]] = deque()
         self._changed = asyncio.Event()
         self._beat_due = self._closed = False
+        self._unheard = 0
         self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
 
     def start(self, number: int, start: Start) -> _Outflow:
@@ -131,6 +133,7 @@ class _Trunk:
 
     def take(self, notes: list[tuple[int, Note]]) -> None:
         """A request that comes too late never runs, and its caller sends it elsewhere."""
+        self._unheard = 0
         for number, note in () if self._closed else notes:
             if isinstance(note, Start):
                 self.start(number, note)
@@ -145,7 +148,7 @@ class _Trunk:
     async def gathered(self) -> list[tuple[int, bytes | HandOver]] | None:
         """What has gathered, with no wait for more. None once nothing is open or may come."""
         while not self._pending:
-            if not self._outflows and self.loop.time() > self.open_until:
+            if self._closed or (not self._outflows and self.loop.time() > self.open_until):
                 return None
             if self._beat_due:
                 break
@@ -160,7 +163,10 @@ class _Trunk:
         return entries
 
     def close(self) -> None:
+        if self._closed:
+            return
         self._closed = True
+        del _trunks[self._link]
         self._timer.cancel()
         for outflow in self._outflows.values():
             outflow.stop()
@@ -169,6 +175,9 @@ class _Trunk:
         self._beat_due = True
         self._changed.set()
         self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
+        self._unheard += 1
+        if self._unheard > MISSED_READER_BEATS:
+            self.close()
 
 
 class Sender:
@@ -183,7 +192,7 @@ class Sender:
         self, link: str, number: int, start: Start
     ) -> AsyncGenerator[Ticket | Batch, None]:
         """The messages of one Serve call."""
-        trunk = _trunks.get(link) or _trunks.setdefault(link, _Trunk(number, self._service))
+        trunk = _trunks.get(link) or _trunks.setdefault(link, _Trunk(link, number, self._service))
         if self._replicas:
             trunk.open_until = trunk.loop.time() + TICKET_SECONDS + BEAT_SECONDS
         outflow = trunk.start(number, start)
@@ -197,7 +206,6 @@ class Sender:
         finally:
             outflow.stop()
             if trunk.carrier == number:
-                del _trunks[link]
                 trunk.close()
 
 

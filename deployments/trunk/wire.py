@@ -16,6 +16,10 @@ MAX_BATCH_BYTES = 1024 * 1024
 # and one that misses this many beats in a row counts as lost.
 BEAT_SECONDS = 1.0
 MISSED_BEATS = 10
+# Nor does Ray end the calls of a driver that was killed. So a reader posts at least this often,
+# and a trunk that hears nothing for longer stops its streams.
+READER_BEATS = 5
+MISSED_READER_BEATS = 30
 # For this long, a replica that is leaving may still be sent requests.
 TICKET_SECONDS = 2.0
 

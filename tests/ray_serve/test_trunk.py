@@ -132,7 +132,7 @@ def test_each_reader_gets_its_own_events_in_order_and_nothing_is_left_open(
     front = Handle(lambda number: handing_over("back", None)(number, Caller()), random, replicas)
     with (
         patch.multiple(sending, BEAT_SECONDS=0.002, TICKET_SECONDS=0.002),
-        patch.object(notes, "UNHURRIED_SECONDS", 0.001),
+        patch.multiple(notes, BEAT_SECONDS=0.002, UNHURRIED_SECONDS=0.001),
     ):
         run(scenario())
 
@@ -170,7 +170,7 @@ def test_an_event_that_cannot_be_sent_fails_its_own_stream_alone():
 
 @pytest.fixture
 def quick_beats(monkeypatch):
-    for end in (sending, silence):
+    for end in (sending, silence, notes):
         monkeypatch.setattr(end, "BEAT_SECONDS", 0.01)
 
 
@@ -208,7 +208,7 @@ def test_a_quiet_stream_is_not_taken_for_a_lost_one(quick_beats):
     async def service(_):
         yield Text("First")
         time.sleep(0.2)
-        await asyncio.sleep(0.3)
+        await asyncio.sleep(0.5)
         yield Done()
 
     async def scenario():
@@ -425,4 +425,24 @@ def test_a_request_that_is_left_while_it_waits_for_a_replica_never_runs(quick_be
         assert runs == ["next"]
 
     runs, back = [], asyncio.Event()
+    run(scenario())
+
+
+def test_the_streams_of_a_reader_that_falls_silent_are_stopped(quick_beats, caplog):
+    async def service(_):
+        try:
+            yield Text("First")
+            await asyncio.Future()
+        finally:
+            next(stopped)
+
+    async def scenario():
+        link = Link(Handle(service))
+        with patch.object(notes, "deliver", lambda *_: None):  # and no call is cancelled
+            both = await asyncio.gather(*(all_of(link(None, Caller(request_id=i))) for i in "ab"))
+        assert both == [[Text("First"), GONE]] * 2
+        assert (next(stopped), sending._trunks) == (2, {})
+        assert sorted(caplog.messages) == [f"echo went away with request {i}" for i in "ab"]
+
+    stopped = count()
     run(scenario())
