@@ -25,6 +25,8 @@ BEHIND_THE_GATEWAY = ("llm", "prompt", "document-rag", "graph-rag", "agent", "li
 # For what is kept a while in case it is needed again.
 SETTLING_SECONDS = 20
 TOLERANCE = 1.1
+# A replica at rest has only a few tasks, and a health check may be passing through.
+SLACK = 2
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(SECONDS * 1.5 + 600)]
 
@@ -59,7 +61,7 @@ async def test_streams_stay_sound_and_nothing_leaks(provider, tmp_path, capsys):
     assert all(callers.seen["any", habit] for habit in HABITS)
     assert any(callers.seen[service, "lost with a replica"] for service in SERVICES)
     assert all(row["requests"] > row["cancelled"] > 0 for [row] in used)
-    assert [each for each in amounts if each[2] > each[1] * TOLERANCE] == []
+    assert [each for each in amounts if each[2] > max(each[1] * TOLERANCE, each[1] + SLACK)] == []
 
 
 async def at_rest(up, provider):
