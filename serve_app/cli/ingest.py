@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ from serve_app.cli.display import counted
 from serve_app.cli.files import Selection, as_text, is_special
 from serve_app.cli.records import clashes
 from serve_app.cli.terminal import InputError, Terminal
-from serve_app.cli.uploads import side_by_side
-from serve_app.client import Stream, Unreachable
+from serve_app.cli.uploads import Patience, Waiting, side_by_side
+from serve_app.client import Unreachable
 from serve_app.errors import HeadwaterError
-from serve_app.events import Progress, Result
+from serve_app.events import Event, Progress, Result
 from serve_app.knowledge.formats import ENDINGS
 from serve_app.limits import MAX_UPLOAD_BYTES
 
@@ -45,15 +45,18 @@ def ingest(args: Namespace, terminal: Terminal) -> int:
     terminal.status(_bar(0, len(files)))
     rereadable = {key: names[key] for key, path in files.items() if not (path and is_special(path))}
     refused = clashes(rereadable, content_of)
+    patience = Patience()
 
-    def send(document_id: str) -> Stream:
+    def send(document_id: str) -> Iterator[Event | Waiting]:
         if document_id in refused:
             raise refused[document_id]
         filename, content = Path(names[document_id]).name, content_of(document_id)
         where = {"document_id": document_id, "collection": args.collection}
-        return client.ingest_stream(content, filename, graph=args.graph, **where)
+        return patience.sending(
+            lambda: client.ingest_stream(content, filename, graph=args.graph, **where)
+        )
 
-    tally, finished = Counter(failed=len(found.errors)), 0
+    tally, finished, has_waited = Counter(failed=len(found.errors)), 0, False
     for document_id, news in side_by_side(files, send, _at_once(files.values())):
         name = names[document_id]
         if isinstance(news, Result):
@@ -63,6 +66,9 @@ def ingest(args: Namespace, terminal: Terminal) -> int:
             terminal.note(f"[{finished}/{len(files)}] {name}: {_outcome(documents)}")
             for warning in (w for document in documents for w in document.get("warnings", ())):
                 terminal.note(f"  warning: {warning}")
+        elif isinstance(news, Waiting) and not has_waited:
+            has_waited = True
+            terminal.note(f"Waiting whenever the server asks: {news.cause}")
         elif isinstance(news, Exception):
             if _stops_every_file(news):
                 raise news

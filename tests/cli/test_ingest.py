@@ -1,10 +1,18 @@
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from serve_app.cli import uploads
 from serve_app.cli.files import Selection
+from serve_app.client import Client
+from serve_app.client.failures import refusal
+from serve_app.errors import HeadwaterError
+from serve_app.events import Progress
+from tests.access.support import make_key
+from tests.support.server import Server
 
 
 @pytest.fixture
@@ -92,3 +100,69 @@ def test_what_stops_every_file_is_one_line(run, notes, paths, cause):
     status, out, err = run("ingest", *paths)
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert cause in err
+
+
+def test_it_waits_out_a_key_s_limit(run, notes, config, monkeypatch):
+    with Server(config) as server:
+        key = make_key(server, limits={"requests_per_minute": 60})["key"]
+        monkeypatch.setenv("HEADWATER_TOKEN", key)
+        client = Client(server.url, token=key)
+        with pytest.raises(HeadwaterError, match="requests"):
+            for _ in range(1000):
+                client.models()
+        status, out, err = run("ingest", ".", "-u", server.url)
+    assert (status, out) == (0, "Collection default: 2 added\n")
+    assert err.count("Waiting whenever the server asks: ") == 1
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    waits = []
+    clock = SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits))
+    monkeypatch.setattr(uploads, "time", clock)
+    return waits
+
+
+def upload(patience, *steps):
+    """An error ends one attempt, and the next goes on from there."""
+    steps = iter(steps)
+
+    def send():
+        for step in steps:
+            if isinstance(step, Exception):
+                raise step
+            yield step
+
+    return list(patience.sending(send))
+
+
+def test_it_waits_as_long_as_it_is_told(waits):
+    refusals = refusal("u", 429, 7), refusal("u", 503, 2), refusal("u", 429, None)
+    assert upload(uploads.Patience(), *refusals, Progress("read"))[-1] == Progress("read")
+    assert waits == [7, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [refusal("u", 503, None)],
+        [refusal("u", 413, 1)],
+        [refusal("u", 429, 3600)],
+        [HeadwaterError("rate-limited", "no credit is left", retryable=False)],
+        [Progress("read"), refusal("u", 429, 1)],
+    ],
+)
+def test_what_is_not_waited_for(waits, steps):
+    with pytest.raises(HeadwaterError):
+        upload(uploads.Patience(), *steps)
+    assert not waits
+
+
+def test_patience_is_shared_and_lasts_while_files_move(waits):
+    patience, busy = uploads.Patience(), refusal("u", 503, 100)
+    for _ in range(2):
+        upload(patience, busy, busy, Progress("read"))
+    for _ in range(2):
+        with pytest.raises(HeadwaterError):
+            upload(patience, *[busy] * 9)
+    assert waits == [100] * (4 + 3)
