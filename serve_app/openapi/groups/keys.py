@@ -8,8 +8,11 @@ from serve_app.openapi.schemas import TEXT, Body, list_of, object_with
 
 _KEY = Body(
     Key,
-    {"key": TEXT},
-    {"key": "The secret. Only the reply that makes the key has it"},
+    {"key": TEXT, "also_revoked": list_of(TEXT)},
+    {
+        "key": "The secret. Only the reply that makes the key has it",
+        "also_revoked": "The ids of the keys that went with it. Only the reply to revoking has it",
+    },
     without=("sha256",),
 )
 _ANYWHERE = IN_WORKSPACE | MAY_STREAM
@@ -43,7 +46,7 @@ OPERATIONS = [
         "/api/v1/keys",
         "admin",
         "Revoke a key",
-        "Its open streams end.",
+        "Its open streams end, and the keys that it made are revoked too.",
         {"id": Parameter("Its id or name", required=True, example="reader")} | _ANYWHERE,
         reply=_KEY,
         event=TASK_EVENT,
