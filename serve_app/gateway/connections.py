@@ -1,13 +1,18 @@
-"""uvicorn's HTTP connection, with bounds on a request's head and fewer writes."""
+"""uvicorn's connections, with bounds on what comes before a key, and fewer writes."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import CloseCode
 
 MAX_HEAD_BYTES = 64 * 1024
 HEAD_SECONDS = 30.0
+MAX_STRANGER_BYTES = 64 * 1024
 _MAX_GATHERED_BYTES = 64 * 1024
+_CHECKPOINT: Any = {"type": "checkpoint"}
 
 
 class GatheringTransport:
@@ -87,3 +92,45 @@ class Connection(HttpToolsProtocol):
         if self._head_timer:
             self._head_timer.cancel()
             self._head_timer = None
+
+
+class SocketConnection(WebSocketsSansIOProtocol):
+    """Stops reading after MAX_STRANGER_BYTES, and goes on only if the socket is admitted by then.
+
+    A handler that accepts a socket with no key puts `is_stranger` in its scope. A small `max_size`
+    would not do: it refuses a large call that is sent right behind its auth frame, and counts
+    neither empty fragments nor pings, which pile up too.
+    """
+
+    _allowance: int | None = MAX_STRANGER_BYTES
+
+    def data_received(self, data: bytes) -> None:
+        is_head = not self.handshake_initiated
+        super().data_received(data)
+        if self._allowance is None or is_head or self.transport.is_closing():
+            return
+        self._allowance -= len(data)
+        if self._allowance < 0:
+            # Behind the frames that have come, since one of them may hold the key.
+            self.queue.put_nowait(_CHECKPOINT)
+            self.read_paused = True
+            self.transport.pause_reading()
+
+    async def receive(self) -> Any:
+        while (event := await super().receive()) is _CHECKPOINT:
+            self._allowance = None
+            if cast(dict[str, Any], self.scope).get("is_stranger"):
+                self._turn_away()
+                return {"type": "websocket.disconnect", "code": CloseCode.MESSAGE_TOO_BIG}
+        return event
+
+    def _turn_away(self) -> None:
+        """`fail` discards what still comes. Closing at once would reset, and lose the cause."""
+        cause = f"a socket may send {MAX_STRANGER_BYTES >> 10} KiB before a valid key or token"
+        self.conn.fail(CloseCode.MESSAGE_TOO_BIG, cause)
+        self.close_sent = True
+        if not self.transport.is_closing():
+            self.close_timer = self.loop.call_later(self.close_timeout, self.transport.close)
+            self.transport.write(b"".join(self.conn.data_to_send()))
+            with suppress(OSError):  # the client has gone
+                self.transport.write_eof()

@@ -13,7 +13,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from serve_app.errors import SetupError
-from serve_app.gateway.connections import Connection
+from serve_app.gateway.connections import Connection, SocketConnection
 from serve_app.limits import MAX_REQUEST_BYTES
 
 BACKLOG = 4096
@@ -149,6 +149,7 @@ async def listening(
         uvicorn.Config(
             app,
             http=Connection,
+            ws=SocketConnection,
             lifespan="off",
             log_config=None,
             log_level="warning",

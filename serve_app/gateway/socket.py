@@ -25,8 +25,7 @@ from serve_app.trustgraph.replies import Writer
 from serve_app.trustgraph.requests import Fields, writer_for
 
 MAX_ID_CHARACTERS = 1000
-# What a socket may do before it has been admitted.
-MAX_STRANGER_FRAME_BYTES = 2**16
+# How long a socket may stay before it has been admitted.
 STRANGER_SECONDS = 30.0
 _POLICY_VIOLATION = 1008
 _MAX_REASON_BYTES = 123
@@ -53,6 +52,8 @@ class Multiplexer:
         """Raises HeadwaterError to refuse the socket, or to close it."""
         # A gateway that is draining closes the socket once this holds.
         self._socket.scope["is_idle"] = lambda: not (self._calls or self._telling)
+        # The connection reads little while this holds.
+        self._socket.scope["is_stranger"] = True
         try:
             async with self._lease:
                 with self._watching:
@@ -84,6 +85,7 @@ class Multiplexer:
         identity = await self._access.identify(self._socket, self._token)
         if identity is not self._identity:
             self._identity = identity
+            self._socket.scope["is_stranger"] = False
             self._watching.close()
             self._lease.reschedule(None)
             if identity.key_id:
@@ -96,8 +98,6 @@ class Multiplexer:
         """A bad frame gets an error, and the other calls go on."""
         call_id, writer = None, Writer()
         try:
-            if not self._identity and len(_data_of(received)) > MAX_STRANGER_FRAME_BYTES:
-                raise HeadwaterError.of(_NOT_ADMITTED)
             frame = read_frame(received)
             if frame.get("type") == "auth":
                 return await self._authenticate(frame.get("token"))

@@ -4,12 +4,14 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from websockets.frames import Frame, Opcode
 from yarl import URL
 
 from serve_app import limits
 from serve_app.errors import HeadwaterError
 from serve_app.gateway import reading, room
 from serve_app.gateway import socket as sockets
+from serve_app.gateway.connections import MAX_STRANGER_BYTES
 from serve_app.gateway.reading import read_json
 from tests.access.support import TOKEN, As, make_key
 from tests.support.provider import HANG, Script
@@ -96,13 +98,64 @@ async def test_json_inside_a_term_has_the_same_limit(whole):
     assert (reply.status, "64 levels" in reply.text) == (400, True)
 
 
-async def test_a_socket_with_no_key_gets_little_room_and_little_time(whole, http, monkeypatch):
+async def test_a_socket_with_no_key_gets_little_time(whole, http, monkeypatch):
     url = f"{whole.url}/api/v1/socket"
-    async with http.ws_connect(url) as socket:
-        await socket.send_str("[" * (sockets.MAX_STRANGER_FRAME_BYTES + 1))
-        assert (await socket.receive_json())["error"]["code"] == "unauthorized"
     monkeypatch.setattr(sockets, "STRANGER_SECONDS", 0.1)
     async with http.ws_connect(f"{url}?token={TOKEN}") as known, http.ws_connect(url) as stranger:
         assert (await stranger.receive()).data == 1008
         await known.send_json({"type": "auth", "token": TOKEN})
         assert (await known.receive_json())["type"] == "auth-ok"
+
+
+def framed(opcode, data=b"", fin=True):
+    return Frame(opcode, data, fin).serialize(mask=True)
+
+
+def auth_frame(token):
+    return framed(Opcode.TEXT, json.dumps({"type": "auth", "token": token}).encode())
+
+
+async def socket_says(server, sent, last_words, query=""):
+    """Sends all in one write, and reads up to `last_words`."""
+    url = URL(server.url)
+    reader, writer = await asyncio.open_connection(url.host, url.port, limit=2**20)
+    try:
+        writer.write(
+            f"GET /api/v1/socket{query} HTTP/1.1\r\nhost: {url.host}\r\nupgrade: websocket\r\n"
+            "connection: upgrade\r\nsec-websocket-version: 13\r\n"
+            f"sec-websocket-key: {'A' * 22}==\r\n\r\n".encode()
+        )
+        async with asyncio.timeout(5):
+            await reader.readuntil(b"\r\n\r\n")
+            writer.write(sent)
+            return await reader.readuntil(last_words)
+    finally:
+        writer.close()
+
+
+UNFINISHED = framed(Opcode.TEXT, b" " * 2**21)[: 2**20]
+TOO_MUCH = {
+    "part of a frame": UNFINISHED,
+    "after a wrong key": auth_frame("wrong") + UNFINISHED,
+    "empty fragments": framed(Opcode.TEXT, fin=False) + framed(Opcode.CONT, fin=False) * 11_000,
+    "pings": framed(Opcode.PING, b"p" * 125) * 600,
+}
+
+
+@pytest.mark.parametrize("what", TOO_MUCH)
+async def test_a_socket_with_no_key_is_closed_before_much_is_held(whole, what, caplog):
+    cause = b"a socket may send 64 KiB before a valid key or token"
+    said = await socket_says(whole, TOO_MUCH[what], cause)
+    assert said.endswith((1009).to_bytes(2) + cause)
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
+@pytest.mark.parametrize(
+    ("first", "query"), [(auth_frame(TOKEN), ""), (b"", f"?token={TOKEN}")], ids=["frame", "query"]
+)
+async def test_a_large_call_may_come_right_behind_the_key(whole, provider, first, query):
+    request = {"prompt": "hi", "streaming": False}
+    call = json.dumps({"id": "1", "service": "text-completion", "request": request})
+    sent = first + framed(Opcode.TEXT, call.encode().ljust(16 * MAX_STRANGER_BYTES))
+    await socket_says(whole, sent, b"Hello, world", query)
+    assert provider.calls[0].prompt == "hi"
