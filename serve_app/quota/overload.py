@@ -16,13 +16,15 @@ STEP = 100
 GRACE_SECONDS = 1.0
 # Lag sets the ceiling to this share of the open streams.
 BACK_OFF = 0.85
-# While lag is under this share of `max_lag`, each tick lifts the ceiling this far above them.
+# While lag is under this share of `max_lag`, each tick lifts a ceiling that is near by this much.
 CALM = 0.4
 GROWTH, LEAST_GROWTH = 1.015, 5
 # The ceiling is dropped after this long with no lag and no refusal, or it would hold back a later
 # load that the server can carry.
 MEMORY_SECONDS = 1.5
-RETRY_SECONDS = 1.0
+# Refusing takes time too, so a crowd is told to come back at this rate, and not all in a second.
+RETURNS_PER_SECOND = 200
+MAX_RETRY_SECONDS = 30
 
 
 class Gate:
@@ -33,7 +35,7 @@ class Gate:
         self._refusal = f"the server is overloaded, and takes no new {service} stream now"
         self.open = 0
         self._ceiling = self._step_ends = math.inf
-        self._busy_since = self._troubled_at = 0.0
+        self._busy_since = self._troubled_at = self._last_return = 0.0
         self._refused = False
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._timer: asyncio.TimerHandle | None = None
@@ -45,7 +47,7 @@ class Gate:
             await turn
         if self.open >= self._ceiling:
             self._refused = True
-            raise HeadwaterError("unavailable", self._refusal, True, RETRY_SECONDS)
+            raise HeadwaterError("unavailable", self._refusal, True, self._retry_after())
         self.open += 1
         if not self._timer and self._max_lag and self.open >= self._floor:
             self._busy_since = asyncio.get_running_loop().time()
@@ -57,6 +59,12 @@ class Gate:
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
+
+    def _retry_after(self) -> int:
+        now = asyncio.get_running_loop().time()
+        wait = min(max(self._last_return - now, 0) + 1 / RETURNS_PER_SECOND, MAX_RETRY_SECONDS)
+        self._last_return = now + wait
+        return math.ceil(wait)
 
     def _tick(self) -> None:
         loop = asyncio.get_running_loop()
@@ -81,7 +89,8 @@ class Gate:
         if is_late:
             self._ceiling = max(self._floor, min(self._ceiling, self.open * BACK_OFF))
         elif strain < CALM:
-            self._ceiling = max(self._ceiling, self.open * GROWTH, self.open + LEAST_GROWTH)
+            lifted = max(self._ceiling * GROWTH, self._ceiling + LEAST_GROWTH)
+            self._ceiling = max(self._ceiling, min(lifted, self.open + STEP))
         if is_late or self._refused:
             self._troubled_at, self._refused = now, False
         elif now - self._troubled_at > MEMORY_SECONDS:

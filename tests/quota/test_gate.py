@@ -86,6 +86,16 @@ async def test_lag_sets_a_ceiling_that_calm_lifts_and_time_forgets():
     assert await load.offer(STEP) == STEP
 
 
+async def test_a_crowd_is_told_to_come_back_over_many_seconds():
+    load = Load()
+    await load.offer(100)
+    load.gate.close()
+    load.after(GRACE_SECONDS, LATE)
+    crowd = await asyncio.gather(*(load.gate.enter() for _ in range(2000)), return_exceptions=True)
+    assert crowd[0].retry_after == 1
+    assert 5 < crowd[-1].retry_after <= 11
+
+
 async def test_refusing_can_be_switched_off():
     load = Load(max_lag=None)
     await load.offer(1000)
