@@ -11,6 +11,7 @@ from openapi_spec_validator import OpenAPIV31SpecValidator
 
 from serve_app.gateway.app import Gateway
 from serve_app.gateway.routing import SocketEndpoint, find
+from tests.openai_api.support import WEATHER, calling, user
 from tests.openapi.support import DESCRIPTION, OPERATIONS, TOKEN
 from tests.support.provider import answer
 
@@ -132,3 +133,32 @@ async def test_every_example_runs_and_its_reply_is_as_described(http, provider):
                 event = schema.get("anyOf", [schema])[0]["properties"]["data"]["contentSchema"]
                 for data in re.findall(r"^data: (\{.*)$", text, re.MULTILINE):
                     check(json.loads(data), event, strict["components"])
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_chat_replies_have_every_described_key_and_no_other(http, provider, stream):
+    """The example asks a plain model, whose reply has no sources, reasoning or calls."""
+    components = deepcopy(DESCRIPTION["components"])
+    closed(components)
+    schema = components["schemas"]["ChatCompletionChunk" if stream else "ChatCompletion"]
+    place = {"filename": "otters.txt", "collection": "otters"}
+    async with http.post("/api/v1/documents", params=place, data="Otters eat fish.") as reply:
+        assert reply.status == 200
+    seen = set()
+    for model, script in {
+        "openai:mock": calling("Oslo"),
+        "document-rag/otters": answer("<think>Hm</think>", "Fish [1]"),
+        "graph-rag/otters": answer("Fish [1]"),
+        "agent/otters": answer("Thought: Easy\nFinal Answer: Fish"),
+    }.items():
+        provider.play(script)
+        body = {"model": model, "messages": [user("What do otters eat?")], "tools": [WEATHER]}
+        if stream:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        async with http.post("/v1/chat/completions", json=body) as reply:
+            replies = re.findall(r"^(?:data: )?(\{.*)$", await reply.text(), re.MULTILINE)
+        assert replies
+        for each in map(json.loads, replies):
+            check(each, schema, components)
+            seen |= each.keys()
+    assert seen == schema["properties"].keys()

@@ -48,7 +48,7 @@ def _completion(kind: str, **choice: Any) -> Schema:
         model=TEXT,
         choices=list_of(_all_of(index=_COUNT, finish_reason=_FINISH, **choice)),
         usage={"anyOf": [_USAGE, {"type": "null"}]},
-        sources=list_of(Source) | {"description": "From a collection or the agent"},
+        headwater_sources=list_of(Source) | {"description": "From a collection or the agent"},
     )
 
 
