@@ -10,6 +10,7 @@ from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Started
 from serve_app.llm.attempts import Attempts, SilenceError
 from serve_app.llm.models import Model, open_models
+from serve_app.llm.required_call import requiring_a_call
 from serve_app.llm.thinking import ThinkSplitter
 from serve_app.llm.watchdog import Watchdog
 from serve_app.observability.watch import answering
@@ -38,7 +39,10 @@ async def _answer(route: Sequence[Model], request: LlmRequest) -> Stream:
         try:
             with Watchdog() as watchdog:
                 watchdog.expect(config.first_token_timeout)
-                async with aclosing(model.adapter(request)) as events:
+                events = model.adapter(request)
+                if request.tools and request.tool_choice == "required":
+                    events = requiring_a_call(events)
+                async with aclosing(events):
                     async for received in events:
                         watchdog.rest()
                         heard = True

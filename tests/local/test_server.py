@@ -9,13 +9,14 @@ from contextlib import aclosing
 import aiohttp
 import pytest
 import pytest_asyncio
+import xllamacpp
 
 from serve_app.config import Config, ModelConfig
 from serve_app.errors import HeadwaterError, SetupError
 from serve_app.events import Text
 from serve_app.local.files import fetch
 from serve_app.local.server import SLOTS, serving
-from serve_app.requests import Caller, LlmRequest
+from serve_app.requests import Caller, LlmRequest, Tool
 from serve_app.service import collect
 from serve_app.wiring import in_process
 
@@ -49,6 +50,49 @@ async def test_a_schema_constrains_it_and_any_text_survives(ask):
     properties = {"greeting": {"const": value["greeting"]}}
     schema = {"properties": properties, "required": ["greeting"], "additionalProperties": False}
     assert json.loads((await collect(ask("Say hello", json_schema=schema))).text) == value
+
+
+async def test_tools_that_its_template_lacks_may_be_offered_but_not_demanded(ask):
+    asked = {"tools": [Tool(name="weather")], "max_tokens": 12}
+    for choice in (None, "auto", "none"):
+        reply = await collect(ask("What is the capital of France?", tool_choice=choice, **asked))
+        assert "Paris" in reply.text
+    with pytest.raises(HeadwaterError, match="template has no tools, so tool_choice") as caught:
+        await collect(ask("Is it raining?", tool_choice="required", **asked))
+    assert caught.value.code == "invalid-request"
+
+
+async def test_it_takes_over_a_chat_in_which_another_model_called_a_tool(ask):
+    messages = [
+        {"role": "user", "content": "Is it raining?"},
+        {"role": "assistant", "tool_calls": [{"id": "a", "name": "weather"}]},
+        {"role": "tool", "tool_call_id": "a", "content": "Rain"},
+    ]
+    reply = await collect(ask("", messages=messages, tools=[Tool(name="weather")], max_tokens=4))
+    assert reply.text
+
+
+WITH_TOOLS = """{% for tool in tools or [] %}{{ tool | tojson }}
+{% endfor %}{% for message in messages %}<|im_start|>{{ message.role }}
+{{ message.content or '' }}{% for call in message.tool_calls or [] %}<tool_call>
+{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
+</tool_call>{% endfor %}<|im_end|>
+{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+{% endif %}"""
+
+
+async def test_a_template_that_has_tools_is_given_them(monkeypatch):
+    def with_tools(params, start=xllamacpp.Server):
+        params.chat_template = WITH_TOOLS
+        return start(params)
+
+    monkeypatch.setattr(xllamacpp, "Server", with_tools)
+    async with in_process(Config.checked({"model": MODEL}), "llm") as services:
+        sizes = []
+        for tools in ([], [Tool(name="weather")]):
+            request = LlmRequest(prompt="Hi", tools=tools, tool_choice="required", max_tokens=1)
+            sizes.append((await collect(services["llm"](request, Caller()))).done.in_token)
+    assert sizes[0] < sizes[1]
 
 
 async def test_an_oversized_prompt_is_refused(ask):

@@ -228,3 +228,8 @@ def test_chunks_are_json_whatever_the_text(model, pieces):
 @given(st.text(min_size=1, max_size=8), st.none() | st.text())
 def test_an_id_carries_any_state(call_id, state):
     assert id_and_state(id_with_state(ToolCall(call_id, "f", "{}", state))) == (call_id, state)
+
+
+def test_prose_is_no_answer_to_a_demand_for_a_call(complete):
+    with pytest.raises(openai.APIError, match="called no tool, though tool_choice"):
+        complete(tools=[WEATHER], tool_choice="required")

@@ -11,9 +11,12 @@ from yarl import URL
 from serve_app.config import ModelConfig
 from serve_app.llm.adapters.base import Adapter, Opening
 from serve_app.llm.adapters.chat_completions import ChatCompletions, Dialect
+from serve_app.llm.adapters.turns import Json
 from serve_app.llm.http import Endpoint
+from serve_app.llm.refusals import ProviderError
 from serve_app.llm.vendors.access import options_of
 from serve_app.llm.vendors.compatible import CHAT_PATH
+from serve_app.requests import LlmRequest
 
 # Two patterns, since either kind of bracket may stand inside the other.
 _MARKERS = _ANGLED, _SQUARE = re.compile(r"<[^<>\s]{1,60}>"), re.compile(r"\[[^\[\]\s]{1,60}\]")
@@ -33,7 +36,25 @@ async def _open(model: ModelConfig) -> AsyncIterator[Adapter]:
         # It hangs up after a stream, whatever it announces.
         headers = {"authorization": f"Bearer {key}", "connection": "close"}
         dialect = Dialect(escape=_defusing(await _control_tokens(URL(base_url), headers)))
-        yield ChatCompletions(model, Endpoint(URL(base_url + CHAT_PATH), headers), dialect)
+        kind = ChatCompletions if await _calls_tools(URL(base_url), headers) else _WithoutTools
+        yield kind(model, Endpoint(URL(base_url + CHAT_PATH), headers), dialect)
+
+
+class _WithoutTools(ChatCompletions):
+    """Chat applications offer their tools unasked, and an answer that calls none honours `auto`."""
+
+    def fields(self, request: LlmRequest) -> Json:
+        if request.tools and request.tool_choice == "required":
+            cause = "its chat template has no tools, so tool_choice cannot demand a call"
+            raise ProviderError("invalid-request", cause)
+        return super().fields(request.model_copy(update={"tools": []}))
+
+
+async def _calls_tools(base_url: URL, headers: dict[str, str]) -> bool:
+    """llama.cpp takes tools that the chat template has no place for, and says nothing."""
+    async with aiohttp.request("GET", base_url.with_path("/props"), headers=headers) as reply:
+        template = (await reply.json())["chat_template_caps"]
+    return bool(template["supports_tool_calls"])
 
 
 def _defusing(control_tokens: set[str]) -> Callable[[str], str]:
