@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -28,13 +29,22 @@ from serve_app.wiring import Services
 Handler = Callable[[Request], Awaitable[ASGIApp]]
 
 
+class _AnyText(PathConvertor):
+    """A collection's name may have a line break, at which `path` stops."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("any_text", _AnyText())
+
+
 def routes(config: Config, services: Services, edge: Edge) -> list[Endpoint]:
     door = _Door(config, services)
     table: list[tuple[str, str, Handler]] = [
         ("POST", "/v1/chat/completions", door.chat),
         ("POST", "/v1/embeddings", door.embed),
         ("GET", "/v1/models", door.models),
-        ("GET", "/v1/models/{model:path}", door.model),
+        ("GET", "/v1/models/{model:any_text}", door.model),
     ]
     return [
         Endpoint(method, path, partial(_naming_fields, handler), "ask", refusal)
@@ -63,7 +73,10 @@ class _Door:
         body = ChatBody.checked(read_json(await read_body(request, MAX_REQUEST_BYTES)))
         config, caller = self._config, caller_of({})
         target = target_of(config, body.model)
-        events = self._services[target.service](request_for(config, target, body), caller)
+        asked = request_for(config, target, body)
+        if target.service == "agent":  # which, unlike the RAG services, would answer without it
+            await self._check_collection(target)
+        events = self._services[target.service](asked, caller)
         own = None
         if target.service == "llm":
             own = config.models[target.subject].name
@@ -88,11 +101,13 @@ class _Door:
         if not (name := request.path_params["model"]):
             return await self.models(request)
         if name not in names_of(self._config.embedding):
-            target = target_of(self._config, name)
-            always = target.service == "llm" or target == Target("agent", "default")
-            if not always and target.subject not in await self._collections():
-                raise FieldError("model", f"there is no collection {target.subject!r}", "not-found")
+            await self._check_collection(target_of(self._config, name))
         return reply_with(model_object(name))
+
+    async def _check_collection(self, target: Target) -> None:
+        needs_none = target.service == "llm" or target == Target("agent", "default")
+        if not needs_none and target.subject not in await self._collections():
+            raise FieldError("model", f"there is no collection {target.subject!r}", "not-found")
 
     async def _collections(self) -> list[str]:
         reply = await collect(self._services["library"](ListRequest(), caller_of({})))

@@ -1,3 +1,6 @@
+from urllib.parse import urlencode
+from urllib.request import Request, urlopen
+
 import numpy as np
 import openai
 import pytest
@@ -12,13 +15,25 @@ def test_every_listed_model_can_be_fetched(client):
     assert [client.models.retrieve(name).id for name in names] == names
 
 
-@pytest.mark.parametrize("name", ["gpt-4o", "document-rag/", "graph-rag/nothing"])
+@pytest.mark.parametrize("name", ["gpt-4o", "document-rag/", "graph-rag/nothing", "agent/kilm"])
 def test_an_unknown_model_is_not_found(client, create, name):
     with pytest.raises(openai.NotFoundError) as refused:
         client.models.retrieve(name)
     assert refused.value.code == "model_not_found"
     with pytest.raises(openai.NotFoundError):
         create(model=name, stream=True)
+
+
+@pytest.mark.parametrize("collection", ["two\nlines\n", "a/b ?#%2F\r\té"])
+def test_a_collection_of_any_name_is_a_model(client, create, collection):
+    api = str(client.base_url.join("/api/v1/"))
+    query = urlencode({"collection": collection})
+    urlopen(f"{api}documents?filename=a.txt&{query}", b"Otters eat fish.").close()
+    try:
+        name = f"agent/{collection}"
+        assert client.models.retrieve(name).id == create(model=name).model == name
+    finally:
+        urlopen(Request(f"{api}collections?{query}", method="DELETE")).close()
 
 
 def test_a_chat_with_the_embedding_model_is_told_what_it_is(create):
