@@ -234,6 +234,29 @@ def test_sign_in_with_the_token(browser, config, monkeypatch):
         expect(page.get_by_role("article")).to_have_count(0)
 
 
+@pytest.mark.parametrize("action", ["ask", "upload"])
+def test_another_key_inherits_nothing(browser, config, provider, action):
+    first, second = (KeyStore(config.data).create(NewKey(role="write"))["key"] for _ in "12")
+    with Server(config) as server, watched_page(browser, server.url) as page:
+        page.goto("/")
+        page.get_by_label("Key").fill(first)
+        page.keyboard.press("Enter")
+        expect(page.locator("#document-count")).to_have_text("0 documents")
+        finished(ask(page, "A secret"))
+
+        page.evaluate("sessionStorage.setItem('headwater-key', 'no longer valid')")
+        if action == "ask":
+            ask(page, "Another secret")
+        else:
+            drop(page, "book.md", BOOK.decode())
+        page.get_by_label("Key").fill(second)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("article")).to_have_count(0)
+        expect(page.locator("#document-count")).to_have_text("0 documents")
+        finished(ask(page, "Hello"))
+        assert ["secret" in call.prompt for call in provider.calls] == [True, False]
+
+
 def test_a_key_that_may_only_ask_is_told_why_it_cannot_upload(browser, config):
     key = KeyStore(config.data).create(NewKey(role="ask"))["key"]
     with Server(config) as server, watched_page(browser, server.url) as page:

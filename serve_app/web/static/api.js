@@ -1,6 +1,6 @@
 // Calls the gateway. Every failure is an ApiError whose message can be shown as it is.
 
-import { replaceKey, storedKey } from "./key.js";
+import { noteAccepted, replaceKey, storedKey } from "./key.js";
 import { EventReader } from "./sse.js";
 
 export class ApiError extends Error {
@@ -77,7 +77,9 @@ async function withKey(attempt) {
   for (;;) {
     const key = storedKey();
     try {
-      return await attempt(key ? { authorization: `Bearer ${key}` } : {});
+      const reply = await attempt(key ? { authorization: `Bearer ${key}` } : {});
+      noteAccepted();
+      return reply;
     } catch (error) {
       if (error.code !== "unauthorized" || !(await replaceKey(key))) throw error;
     }

@@ -5,12 +5,18 @@ import { byId, html } from "./dom.js";
 
 const ITEM = "headwater-key";
 let asking = null;
+let used = false;
 
 export const storedKey = () => sessionStorage.getItem(ITEM);
 
+/** From now on the page may hold what belongs to the present key, or to a server without one. */
+export function noteAccepted() {
+  used = true;
+}
+
 /** Resolves to whether there is another key to try. Calls that are refused together ask once. */
 export async function replaceKey(refused) {
-  if (![null, refused].includes(storedKey())) return true;
+  if (!asking && ![null, refused].includes(storedKey())) return true;
   asking ??= ask(refused).finally(() => (asking = null));
   return asking;
 }
@@ -22,8 +28,16 @@ async function ask(refused) {
     : html("p", { class: "muted" }, "This server needs an API key, or its HEADWATER_TOKEN.");
   const field = { type: "password", pattern: "[ -~]*[!-~][ -~]*", title: "A key is plain ASCII" };
   store(await askForText({ title: "Sign in", note, label: "Key", action: "Sign in", field }));
-  if (storedKey()) document.dispatchEvent(new Event("signin"));
-  return storedKey() !== null;
+  if (!storedKey()) return false;
+  if (used) return startAfresh();
+  document.dispatchEvent(new Event("signin"));
+  return true;
+}
+
+/** Never resolves, so that no question, upload or deletion of one key is sent with the next. */
+function startAfresh() {
+  location.reload();
+  return new Promise(() => {});
 }
 
 function store(key) {
@@ -36,6 +50,6 @@ export function offerSignOut() {
   byId("sign-out").hidden = !storedKey();
   byId("sign-out").addEventListener("click", () => {
     store(null);
-    location.reload();
+    startAfresh();
   });
 }

@@ -35,6 +35,5 @@ startChat();
 startLibrary();
 startUploads(refreshDocuments);
 byId("collection").addEventListener("change", refreshDocuments);
-// Another key may see another workspace.
 document.addEventListener("signin", load);
 load();
