@@ -141,7 +141,7 @@ async def test_without_documents_no_model_is_called(ingest, ask, provider):
     await ingest("manual.md", MANUAL)
     [failed] = [event async for event in ask("Which port?", collection="other")]
     assert failed.code == "not-found"
-    assert "'other' has no documents" in failed.message
+    assert failed.message.endswith("'other' has no documents; check its name, or add some to it")
     assert not provider.calls
 
 

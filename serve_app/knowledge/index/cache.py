@@ -46,7 +46,7 @@ class Indexes:
             self._drop(name)
         raise HeadwaterError(
             "not-found",
-            f"collection {collection!r} has no documents; add some with `headwater ingest`",
+            f"collection {collection!r} has no documents; check its name, or add some to it",
         )
 
     async def _update(self, name: _Name, kept: _Kept) -> None:
