@@ -156,6 +156,13 @@ class Config(Settings):
                 pending += reversed(self.models[name].fallback)
         return order
 
+    def model_key(self, name: str | None) -> str | None:
+        """The entry that a request means: by its key, else by an id or name that no other has."""
+        if (key := name or self.model) in self.models:
+            return key
+        keys = [key for key, model in self.models.items() if name in (model.id, model.name)]
+        return keys[0] if len(keys) == 1 else None
+
     def model_named(self, name: str | None) -> ModelConfig:
         """The model that a request asks for; the default one if it names none."""
         if model := self.models.get(name or self.model):

@@ -100,3 +100,10 @@ def test_names_stay_apart_and_inside_their_folder(one, other):
     assert (path_name(one).lower() == path_name(other).lower()) == (one == other)
     assert path_name(one).replace("-", "").replace("_", "").isalnum()
     assert path_name(one) == one or path_name(path_name(one)) != path_name(one)
+
+
+def test_a_model_is_meant_by_its_key_or_by_an_id_or_name_that_it_alone_has():
+    ids = {"a": "openai:b", "b": "openai:twin", "c": "ollama:twin", "d": "ollama:qwen3:8b"}
+    config = Config.checked({"model": "a", "models": {k: {"id": id} for k, id in ids.items()}})
+    meant = {None: "a", "b": "b", "ollama:twin": "c", "qwen3:8b": "d", "twin": None, "x": None}
+    assert {name: config.model_key(name) for name in meant} == meant

@@ -24,14 +24,12 @@ def names_of(model: ModelSettings) -> tuple[str, str]:
 
 
 def target_of(config: Config, name: str) -> Target:
-    if (key := name or config.model) in config.models:
-        return Target("llm", key)
     service, slash, collection = name.partition("/")
-    if service in (*_RAG, "agent") and (0 < len(collection) <= 200 or not slash):
+    is_service = service in (*_RAG, "agent") and (0 < len(collection) <= 200 or not slash)
+    if is_service and name not in config.models:
         return Target(service, collection or "default")
-    keys = [key for key, model in config.models.items() if name in names_of(model)]
-    if len(keys) == 1:
-        return Target("llm", keys[0])
+    if key := config.model_key(name):
+        return Target("llm", key)
     known = ", ".join([*config.models, *(f"{service}/COLLECTION" for service in _RAG), "agent"])
     cause = f"unknown model {name!r:.200}; this server has {known}"
     if name in names_of(config.embedding):
