@@ -45,6 +45,7 @@ RETRIES = 2
 MAX_NOTE_BYTES = 64 * 1024
 # Ray takes about a minute to give a silent node up, and may route there until then.
 _WARY_SECONDS = 90
+_TICKET_WAIT_SECONDS = 0.25
 _LOST = b""
 
 logger = logging.getLogger(__name__)
@@ -101,10 +102,12 @@ class Link:
         self._id = uuid4().hex
         self._numbers = count()
         self._wary_until = 0.0
-        self._replicas: int | None = None
+        self._replicas: int | None = 1  # until the first ticket says
         self._inflows: dict[int, _Inflow] = {}
         self._calls: dict[int, tuple[asyncio.Task[None], _Inflow]] = {}
         self._ways_back: dict[int, WayBack] = {}
+        # For each call that has no ticket yet, a future that is set when that changes.
+        self._unrouted: dict[int, asyncio.Future[None]] = {}
 
     @property
     def open_streams(self) -> int:
@@ -122,6 +125,8 @@ class Link:
         loop = asyncio.get_running_loop()
         deadline, losses = monotonic() + ROUTING_SECONDS, 0
         while True:
+            if self._is_worth_waiting(call):
+                await asyncio.wait(self._unrouted.values(), timeout=_TICKET_WAIT_SECONDS)
             inflow = self._start(call)
             unread, read, reported, ended, entry = inflow.unread, 0, 0, False, None
             try:
@@ -183,15 +188,22 @@ class Link:
             # In the caller's context, Serve would cancel the call and its riders with the caller.
             task = asyncio.create_task(self._call(inflow, call, start), context=Context())
             self._calls[number] = task, inflow
+            self._unrouted[number] = task.get_loop().create_future()
         return inflow
 
     def _carrier_for(self, call: Call) -> int | None:
         """That of the least busy replica, if every replica's ticket is still good."""
-        if not (self._replicas and call.may_repeat and len(call.asked) <= MAX_NOTE_BYTES):
+        if not (self._replicas and _fits_a_note(call)):
             return None
-        now = monotonic()
-        good = [(way.streams, n) for n, way in self._ways_back.items() if way.good_until > now]
+        # One request goes by the router a little early, so that the others need not.
+        then = monotonic() + (0 if self._unrouted else TICKET_SECONDS / 4)
+        good = [(way.streams, n) for n, way in self._ways_back.items() if way.good_until > then]
         return min(good)[1] if len(good) >= self._replicas else None
+
+    def _is_worth_waiting(self, call: Call) -> bool:
+        """In a burst, the tickets that are on their way come sooner than one for each would."""
+        expected = bool(self._replicas) and len(self._unrouted) == self._replicas
+        return expected and _fits_a_note(call) and self._carrier_for(call) is None
 
     async def _call(self, inflow: _Inflow, call: Call, start: Start) -> None:
         number, messages, finished, began = inflow.number, None, False, monotonic()
@@ -200,6 +212,7 @@ class Link:
             messages = self._handle.remote(link, number, start)
             async with Silence(lambda: self._patience(call, inflow)):
                 ticket = await anext(messages)
+            self._routed(number)
             if ticket.carrier in self._calls:
                 way_back = self._board(link, inflow, ticket, began)
                 if ticket.carrier == number:
@@ -223,12 +236,17 @@ class Link:
         except asyncio.CancelledError:
             pass  # by a lost note, a lost carrier, or the end of the event loop
         finally:
+            self._routed(number)
             del self._calls[number]
             if way := self._ways_back.pop(number, None):
                 way.close()
             if messages is not None and not finished:
                 messages.cancel()
         self._break_off(number, cancel_riders=not finished)
+
+    def _routed(self, number: int) -> None:
+        if waited_for := self._unrouted.pop(number, None):
+            waited_for.set_result(None)
 
     def _board(self, link: str, inflow: _Inflow, ticket: Ticket, asked_at: float) -> WayBack:
         if not (way_back := self._ways_back.get(ticket.carrier)):
@@ -268,3 +286,7 @@ class Link:
         for task, rider in self._calls.values() if cancel_riders else ():
             if rider.carrier == number:
                 task.cancel()
+
+
+def _fits_a_note(call: Call) -> bool:
+    return call.may_repeat and len(call.asked) <= MAX_NOTE_BYTES

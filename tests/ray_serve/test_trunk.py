@@ -446,3 +446,15 @@ def test_the_streams_of_a_reader_that_falls_silent_are_stopped(quick_beats, capl
 
     stopped = count()
     run(scenario())
+
+
+@pytest.mark.parametrize(("replicas", "calls"), [(1, 1), (None, 50)])
+def test_a_burst_shares_the_first_ticket(replicas, calls):
+    async def scenario():
+        link = Link(handle)
+        answers = await asyncio.gather(*(all_of(link(n, Caller())) for n in range(50)))
+        assert answers == [[Text(str(n)), Done()] for n in range(50)]
+        assert handle.made == calls
+
+    handle = Handle(echo, replicas=replicas)
+    run(scenario())
