@@ -10,7 +10,6 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from serve_app.errors import HeadwaterError
-from serve_app.events import ErrorCode
 
 # These arrive as 429 or as 400, though neither waiting nor another request would help.
 _SPENT = re.compile(
