@@ -165,8 +165,12 @@ class Config(Settings):
 
     def model_named(self, name: str | None) -> ModelConfig:
         """The model that a request asks for; the default one if it names none."""
-        if model := self.models.get(name or self.model):
-            return model
+        return self.models[self.known_key(name)]
+
+    def known_key(self, name: str | None) -> str:
+        """As `model_key`, but refuses a name that means no entry."""
+        if key := self.model_key(name):
+            return key
         known = ", ".join(self.models)
         raise HeadwaterError("not-found", f"unknown model {name!r}; this server has {known}")
 

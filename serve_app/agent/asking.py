@@ -23,8 +23,8 @@ class Asker:
     def __init__(self, config: Config, request: AgentRequest, context: str) -> None:
         if len(request.history) > MAX_HISTORY_STEPS:
             raise HeadwaterError("too-large", f"history has over {MAX_HISTORY_STEPS} steps")
-        settings, name = config.agent, request.model or config.model
-        model = config.model_named(name)
+        settings, name = config.agent, config.known_key(request.model)
+        model = config.models[name]
         self._request, self._context, self._window = request, context, model.window
         self._model_settings = request.model_settings() | {"model": name}
         # Small local models follow no format unless they are held to it.

@@ -24,8 +24,7 @@ async def open_service(config: Config) -> AsyncIterator[Service[LlmRequest]]:
         routes = {name: [models[key] for key in config.fallback_order(name)] for name in models}
 
         def llm(request: LlmRequest, caller: Caller) -> Stream:
-            config.model_named(request.model)  # refuses an unknown one
-            return _answer(routes[request.model or config.model], request)
+            return _answer(routes[config.known_key(request.model)], request)
 
         yield llm
 

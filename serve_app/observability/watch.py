@@ -24,7 +24,7 @@ _current: ContextVar["Watch | None"] = ContextVar("watch", default=None)
 
 class Watcher:
     def __init__(self, service: str, config: Config, spans: "Spans | None" = None) -> None:
-        self._service, self._spans, self._models = service, spans, config.models
+        self._service, self._spans, self._config = service, spans, config
         self._default = config.service_models.get(service, config.model)
         tally(service, NO_MODEL if service == "library" else self._default)
         if service == "llm":
@@ -35,7 +35,7 @@ class Watcher:
     def __call__(self, request: object, caller: Caller) -> "Watch":
         """A name that is not in the config is no label, or callers could add series at will."""
         model = (request.model or self._default) if isinstance(request, ModelRequest) else None
-        label = model if model in self._models else UNKNOWN_MODEL if model else NO_MODEL
+        label = (self._config.model_key(model) or UNKNOWN_MODEL) if model else NO_MODEL
         return Watch(self._service, label, caller, self._spans)
 
 

@@ -121,7 +121,7 @@ class Meter:
         """A name that is not in the config gets no row, or callers could add rows at will."""
         config = self._config
         asked = getattr(request, "model", None) or config.service_models.get(service, config.model)
-        return config.models[asked].name if asked in config.models else None
+        return config.models[key].name if (key := config.model_key(asked)) else None
 
     @cached_property
     def _own_lag(self) -> LoopLag:

@@ -114,17 +114,8 @@ def _settings(config: Config, parameters: dict[str, Any], for_rag: bool) -> dict
             continue
         field, is_for_rag = served(_PARAMETERS, name.replace("_", "-"), "parameter")
         if is_for_rag == for_rag:
-            settings[field] = _configured(config, str(value)) if field == "model" else value
+            settings[field] = config.known_key(str(value)) if field == "model" else value
     return ModelRequest.checked(settings).model_dump(exclude_none=True)
-
-
-def _configured(config: Config, name: str) -> str:
-    """TrustGraph's flows name a model as its provider does."""
-    keys = [key for key, model in config.models.items() if name in (model.id, model.name)]
-    if name not in config.models and len(keys) == 1:
-        return keys[0]
-    config.model_named(name)
-    return name
 
 
 async def _stop_flow(context: Context, fields: Fields) -> Message:

@@ -27,7 +27,7 @@ NEEDS = {
     "ask": "GET /api/v1/models, GET /api/v1/usage, POST /api/v1/search, GET /api/v1/documents,"
     " GET /api/v1/collections, POST /api/v1/{kind}, POST /api/v1/flow/{flow}/service/{kind},"
     " SOCKET /api/v1/socket, POST /mcp, POST /v1/chat/completions, POST /v1/embeddings,"
-    " GET /v1/models, GET /v1/models/{model:path}",
+    " GET /v1/models, GET /v1/models/{model:any_text}",
     "write": "POST /api/v1/documents, DELETE /api/v1/documents, DELETE /api/v1/collections,"
     " POST /api/v1/import-core, SOCKET /api/v1/flow/{flow}/import/{kind}",
     "admin": "GET /metrics, GET /api/v1/status, GET /api/v1/keys, POST /api/v1/keys,"

@@ -58,6 +58,9 @@ async def test_either_gateway_counts_each_stream_once(up, provider):
     before = Scrape(up.url)
     for _ in range(20):
         await all_of(over_sse(up.url, "prompt", question()))
+    # The prompt service hears of an ending a moment after the caller does.
+    ended = before("streams_total", service="prompt") + 20
+    await until(lambda: Scrape(up.url)("streams_total", service="prompt") >= ended)
     for after in (Scrape(up.url) for _ in range(10)):
         for service in ("prompt", "llm"):
             labels = {"service": service}
