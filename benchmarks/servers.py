@@ -116,7 +116,10 @@ def portkey(model_url: str) -> Iterator[Server]:
     port, preload = free_port(), HERE / "peers/portkey/loopback.cjs"
     command = ["node", "--require", preload, PORTKEY, "--headless", f"--port={port}"]
     headers = ["x-portkey-provider=openai", f"x-portkey-custom-host={model_url}"]
-    with started(command, port, "/", {"NODE_ENV": "production"}) as server:
+    with (
+        tempfile.NamedTemporaryFile() as log,  # it reports each stream that a failed level cuts
+        started(command, port, "/", {"NODE_ENV": "production"}, log) as server,
+    ):
         yield replace(server, flags={"api": "openai", "token": "bench", "header": headers})
 
 

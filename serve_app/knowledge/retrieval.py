@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import Any
@@ -20,13 +21,15 @@ from serve_app.service import Stream, collect
 
 
 class Retriever:
-    def __init__(self, indexes: Indexes, embedder: Embedder) -> None:
+    def __init__(self, indexes: Indexes, embedder: Embedder, thread: Executor) -> None:
         self._indexes = indexes
         self._embedder = embedder
+        self._thread = thread
 
     async def find(self, workspace: str, request: DocumentRagRequest) -> Stream:
         """`Progress`, and last `Sources`. Raises at once if the collection has no passages."""
         index = await self._indexes.current(workspace, request.collection)
+        apart = partial(asyncio.get_running_loop().run_in_executor, self._thread)
         yield Progress("searching")
         topic = topic_of(request.messages)
         texts = [request.query, topic] if topic else [request.query]
@@ -34,14 +37,14 @@ class Retriever:
         # Each hand-over to a thread costs about as much as a step, so steps go together.
         probe = partial(_probe, index, texts, vectors)
         if not isinstance(request, GraphRagRequest):
-            yield await asyncio.to_thread(lambda: _matches(index, request, probe()))
+            yield await apart(lambda: _matches(index, request, probe()))
             return
         yield Progress("following links")
-        beam = await asyncio.to_thread(lambda: Beam(index, request, *probe()))
+        beam = await apart(lambda: Beam(index, request, *probe()))
         while remainders := beam.remainders():
             vectors = await self._embedder.embed_queries(remainders)
-            await asyncio.to_thread(beam.extend, dict(zip(remainders, vectors, strict=True)))
-        yield await asyncio.to_thread(_reached, index, request, beam)
+            await apart(beam.extend, dict(zip(remainders, vectors, strict=True)))
+        yield await apart(_reached, index, request, beam)
 
     async def search(self, workspace: str, name: str, query: str, limit: int) -> list[Source]:
         """The passages of document mode alone."""
@@ -81,4 +84,6 @@ async def open_retriever(config: Config) -> AsyncIterator[Retriever]:
         open_embedder(config.embedding, quick=True) as embedder,
         aclosing(Indexes(Store(config))) as kept,
     ):
-        yield Retriever(kept, embedder)
+        # Searches hold the interpreter's lock, so a second thread would only slow the first.
+        with ThreadPoolExecutor(1, "search") as thread:
+            yield Retriever(kept, embedder, thread)

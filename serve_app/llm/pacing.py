@@ -7,7 +7,7 @@ import asyncio
 from collections import deque
 
 IDLE_STREAMS = 50
-PAUSE_PER_STREAM = 0.0002
+PAUSE_PER_STREAM = 0.0004
 MAX_PAUSE = 0.055
 # Sockets that fall due together are read together, which also fills the trunk's batches.
 TICK = 0.008
