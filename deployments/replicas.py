@@ -74,12 +74,13 @@ class ServiceReplica(_Replica):
         self._request = TypeAdapter(BLUEPRINTS[name].request)
         own = LoopLag()
         self._sender = Sender(
-            ray.get_runtime_context().get_actor_name() or "",
+            ray.util.get_node_ip_address(),
             self._service,
             # Serve's router sees all callers' uploads, and so spreads them best.
             None if name == "library" else fixed_replicas(name, config),
             lambda: max([own.seconds, *(link.lag for link in links.values())]),
         )
+        self._resources.callback(self._sender.close)
 
     async def __call__(self, request: object, caller: Caller | None = None) -> Stream:
         """The plain streaming handle. It takes the service's request, or a dict of its fields."""

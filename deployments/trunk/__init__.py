@@ -2,8 +2,8 @@
 
 The first streaming Serve call from a caller to a replica is the *carrier*: it yields the events of
 all that caller's streams there, in batches. Later calls *ride* on it and yield only their ticket.
-A Serve call has no way back, so the caller posts its notes straight to the replica's actor: what it
-has read, or that it has left. That also reaches a replica that is draining.
+A Serve call has no way back, so the caller posts its notes over a connection of its own: what
+it has read, or that it has left. That also reaches a replica that is draining.
 
 A Serve call costs more than a short answer does. So where the number of replicas is fixed, a ticket
 is good for a moment, and further requests travel as notes. Serve still says which replicas take

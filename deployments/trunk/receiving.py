@@ -41,8 +41,8 @@ ROUTING_SECONDS = 60
 ROUTING_BEATS = int(ROUTING_SECONDS / BEAT_SECONDS)
 # Few, since it may be the request that kills its replicas.
 RETRIES = 2
-# A larger request would go through Ray's object store, and hold up the notes behind it.
-MAX_NOTE_BYTES = 64 * 1024
+# A larger request would hold up the notes behind it.
+MAX_NOTE_BYTES = 1024 * 1024
 # Ray takes about a minute to give a silent node up, and may route there until then.
 _WARY_SECONDS = 90
 _TICKET_WAIT_SECONDS = 0.25

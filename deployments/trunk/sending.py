@@ -8,6 +8,7 @@ from contextlib import aclosing
 from contextvars import ContextVar
 from typing import Any
 
+from deployments.trunk.notes import Letterbox, Notes
 from deployments.trunk.wire import (
     BEAT_SECONDS,
     MAX_BATCH_BYTES,
@@ -17,7 +18,6 @@ from deployments.trunk.wire import (
     Batch,
     Call,
     HandOver,
-    Note,
     Outcome,
     Start,
     Ticket,
@@ -29,8 +29,6 @@ from serve_app.observability.watch import current_watch
 from serve_app.requests import Caller
 from serve_app.service import Service, Stream
 
-# By link. Module state, since notes arrive at the actor and not at the deployment's object.
-_trunks: dict[str, "_Trunk"] = {}
 _outflow: ContextVar["_Outflow | None"] = ContextVar("outflow", default=None)
 
 
@@ -110,8 +108,8 @@ def handing_over(name: str, service: Service[Any]) -> Service[Any]:
 
 
 class _Trunk:
-    def __init__(self, link: str, carrier: int, service: Service[Any]) -> None:
-        self._link, self.carrier, self.service = link, carrier, service
+    def __init__(self, carrier: int, service: Service[Any], forget: Callable[[], object]) -> None:
+        self.carrier, self.service, self._forget = carrier, service, forget
         self.loop = asyncio.get_running_loop()
         self.open_until = 0.0
         self._outflows: dict[int, _Outflow] = {}
@@ -131,10 +129,9 @@ class _Trunk:
         outflow.task.add_done_callback(forget)
         return outflow
 
-    def take(self, notes: list[tuple[int, Note]]) -> None:
-        """A request that comes too late never runs, and its caller sends it elsewhere."""
+    def take(self, notes: Notes) -> None:
         self._unheard = 0
-        for number, note in () if self._closed else notes:
+        for number, note in notes:
             if isinstance(note, Start):
                 self.start(number, note)
             elif outflow := self._outflows.get(number):
@@ -166,7 +163,8 @@ class _Trunk:
         if self._closed:
             return
         self._closed = True
-        del _trunks[self._link]
+        self._forget()
+        self._changed.set()
         self._timer.cancel()
         for outflow in self._outflows.values():
             outflow.stop()
@@ -184,20 +182,23 @@ class Sender:
     """`replicas` goes into each ticket, and `lag` into each batch."""
 
     def __init__(
-        self, actor: str, service: Service[Any], replicas: int | None, lag: Callable[[], float]
+        self, host: str, service: Service[Any], replicas: int | None, lag: Callable[[], float]
     ) -> None:
-        self._actor, self._service, self._replicas, self._lag = actor, service, replicas, lag
+        self._service, self._replicas, self._lag = service, replicas, lag
+        self._letterbox = Letterbox(host, self._deliver)
+        self.trunks: dict[str, _Trunk] = {}
 
     async def carry(
         self, link: str, number: int, start: Start
     ) -> AsyncGenerator[Ticket | Batch, None]:
         """The messages of one Serve call."""
-        trunk = _trunks.get(link) or _trunks.setdefault(link, _Trunk(link, number, self._service))
+        if not (trunk := self.trunks.get(link)):
+            trunk = self.trunks[link] = _Trunk(number, self._service, lambda: self.trunks.pop(link))
         if self._replicas:
             trunk.open_until = trunk.loop.time() + TICKET_SECONDS + BEAT_SECONDS
         outflow = trunk.start(number, start)
         try:
-            yield Ticket(self._actor, trunk.carrier, self._replicas)
+            yield Ticket(self._letterbox.address, trunk.carrier, self._replicas)
             if trunk.carrier == number:
                 while (entries := await trunk.gathered()) is not None:
                     yield Batch(self._lag(), entries)
@@ -208,8 +209,13 @@ class Sender:
             if trunk.carrier == number:
                 trunk.close()
 
+    def close(self) -> None:
+        self._letterbox.close()
 
-def deliver(actor: object, link: str, carrier: int, notes: bytes) -> None:
-    """Runs in the replica's actor."""
-    if (trunk := _trunks.get(link)) and trunk.carrier == carrier:
-        trunk.loop.call_soon_threadsafe(trunk.take, pickle.loads(notes))
+    def _deliver(self, link: str, carrier: int, notes: Notes | None) -> None:
+        """A request that comes too late never runs, and its caller sends it elsewhere."""
+        if (trunk := self.trunks.get(link)) and trunk.carrier == carrier:
+            if notes is None:
+                trunk.close()
+            else:
+                trunk.take(notes)

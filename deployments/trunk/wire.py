@@ -16,8 +16,7 @@ MAX_BATCH_BYTES = 1024 * 1024
 # and one that misses this many beats in a row counts as lost.
 BEAT_SECONDS = 1.0
 MISSED_BEATS = 10
-# Nor does Ray end the calls of a driver that was killed. So a reader posts at least this often,
-# and a trunk that hears nothing for longer stops its streams.
+# Likewise a reader posts at least this often, and a trunk that hears nothing stops its streams.
 READER_BEATS = 5
 MISSED_READER_BEATS = 30
 # For this long, a replica that is leaving may still be sent requests.
@@ -47,13 +46,19 @@ class Start(NamedTuple):
     reaches: tuple[str, ...]
 
 
+class Address(NamedTuple):
+    host: str
+    port: int
+    secret: bytes
+
+
 class Ticket(NamedTuple):
     """The first message of each Serve call: where its stream runs, and which call carries it.
 
     With `replicas`, the deployment has that many, and this one takes requests as notes.
     """
 
-    actor: str
+    address: Address
     carrier: int
     replicas: int | None
 

@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from functools import cached_property
 from itertools import count, permutations
 from random import Random
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -21,20 +21,16 @@ from tests.support.wire import all_of, until
 GONE = Failed("unavailable", "the echo service went away", retryable=True)
 
 
-async def actor(name):
-    async def remote(function, *arguments):
-        await asyncio.sleep(0)
-        function(None, *arguments)
-
-    return SimpleNamespace(__ray_call__=SimpleNamespace(remote=remote))
-
-
 class Handle:
     deployment_name = "echo"
 
     def __init__(self, service, random=None, replicas=None):
         self.random, self.calls, self.made = random, set(), 0
-        self.sender = Sender("a", lambda request, _: service(request), replicas, lambda: 0.25)
+        self.service, self.replicas = lambda request, _: service(request), replicas
+
+    @cached_property
+    def sender(self):
+        return Sender("127.0.0.1", self.service, self.replicas, lambda: 0.25)
 
     def options(self, **_):
         return self
@@ -92,8 +88,7 @@ class Call:
 
 
 def run(scenario):
-    with patch.object(notes, "_actor", actor):
-        asyncio.run(asyncio.wait_for(scenario, 20))
+    asyncio.run(asyncio.wait_for(scenario, 20))
 
 
 streams = st.tuples(st.lists(st.sampled_from([1, 900, 70_000]), max_size=8), st.integers(0, 9))
@@ -126,7 +121,7 @@ def test_each_reader_gets_its_own_events_in_order_and_nothing_is_left_open(
     async def scenario():
         link = Link(front, {"back": Link(handle)}) if handed_over else Link(handle)
         await asyncio.gather(*(read(link, number) for number in range(len(plans))))
-        await until(lambda: not (handle.calls or front.calls or sending._trunks))
+        await until(lambda: not (handle.calls or front.calls or handle.sender.trunks))
 
     handle = Handle(service, random, replicas)
     front = Handle(lambda number: handing_over("back", None)(number, Caller()), random, replicas)
@@ -325,13 +320,13 @@ def test_a_replica_that_serve_no_longer_routes_to_gets_no_more_requests(monkeypa
 
 
 def test_a_request_whose_note_is_lost_goes_by_the_router():
-    async def gone(name):
+    async def gone(*address):
         await asyncio.sleep(0.01)
-        raise ValueError(name)
+        raise ConnectionRefusedError
 
     async def scenario():
         link = Link(Handle(echo, replicas=1))
-        with patch.object(notes, "_actor", gone):
+        with patch.object(asyncio, "open_connection", gone):
             for number in range(2):
                 assert await all_of(link(number, Caller())) == [Text(str(number)), Done()]
 
@@ -437,11 +432,11 @@ def test_the_streams_of_a_reader_that_falls_silent_are_stopped(quick_beats, capl
             next(stopped)
 
     async def scenario():
-        link = Link(Handle(service))
-        with patch.object(notes, "deliver", lambda *_: None):  # and no call is cancelled
+        link = Link(handle := Handle(service))
+        with patch.object(Sender, "_deliver", lambda *_: None):  # and no call is cancelled
             both = await asyncio.gather(*(all_of(link(None, Caller(request_id=i))) for i in "ab"))
         assert both == [[Text("First"), GONE]] * 2
-        assert (next(stopped), sending._trunks) == (2, {})
+        assert (next(stopped), handle.sender.trunks) == (2, {})
         assert sorted(caplog.messages) == [f"echo went away with request {i}" for i in "ab"]
 
     stopped = count()
@@ -458,3 +453,21 @@ def test_a_burst_shares_the_first_ticket(replicas, calls):
 
     handle = Handle(echo, replicas=replicas)
     run(scenario())
+
+
+@pytest.mark.parametrize("knows_the_secret", [True, False])
+def test_only_a_ticket_s_holder_can_post_and_its_hanging_up_is_told(knows_the_secret):
+    async def scenario():
+        box = notes.Letterbox("127.0.0.1", lambda *delivered: heard.append(delivered))
+        host, port, secret = box.address
+        reader, writer = await asyncio.open_connection(host, port)
+        writer.write(secret if knows_the_secret else bytes(len(secret)))
+        writer.write(notes._framed(("link", 7)) + notes._framed([(1, None)]))
+        writer.write_eof()
+        with suppress(ConnectionResetError):
+            await reader.read()
+        writer.close()
+
+    heard = []
+    run(scenario())
+    assert heard == [("link", 7, [(1, None)]), ("link", 7, None)] * knows_the_secret
