@@ -1,7 +1,6 @@
 """The Ray Serve shell of a service."""
 
 import asyncio
-import gc
 import resource
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, aclosing, suppress
@@ -12,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from ray.serve.handle import DeploymentHandle
 
 from deployments import bucket
+from deployments.collecting import collect_by_the_clock
 from deployments.placement import fixed_replicas
 from deployments.priority import Background
 from deployments.trunk import Link, Sender, handing_over
@@ -20,7 +20,6 @@ from serve_app.config import Config
 from serve_app.errors import describe
 from serve_app.events import Failed
 from serve_app.observability import logs
-from serve_app.quota.lag import LoopLag
 from serve_app.requests import Caller
 from serve_app.service import Stream
 from serve_app.wiring import BLUEPRINTS, open_one
@@ -30,8 +29,6 @@ Handles = Mapping[str, DeploymentHandle[Any]]
 DRAIN_SECONDS = 600
 HEALTH_SECONDS = 2
 MAX_OPEN_FILES = 65536
-# At Python's defaults the collector walks every open stream again and again, and tokens wait.
-GC_THRESHOLDS = (20_000, 20, 100)
 
 
 class _Replica:
@@ -40,7 +37,7 @@ class _Replica:
         self._handles = handles
         self._resources = AsyncExitStack()
         _allow_many_sockets()
-        gc.set_threshold(*GC_THRESHOLDS)
+        self._resources.callback(asyncio.create_task(collect_by_the_clock()).cancel)
         links: dict[str, Link] = {}
         links |= {name: Link(handle, links) for name, handle in handles.items()}
         return links
@@ -72,13 +69,12 @@ class ServiceReplica(_Replica):
         opening = open_one(name, config, links, onward)
         self._service = await self._resources.enter_async_context(opening)
         self._request = TypeAdapter(BLUEPRINTS[name].request)
-        own = LoopLag()
         self._sender = Sender(
             ray.util.get_node_ip_address(),
             self._service,
             # Serve's router sees all callers' uploads, and so spreads them best.
             None if name == "library" else fixed_replicas(name, config),
-            lambda: max([own.seconds, *(link.lag for link in links.values())]),
+            lambda: max((link.lag for link in links.values()), default=0),
         )
         self._resources.callback(self._sender.close)
 

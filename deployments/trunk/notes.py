@@ -14,9 +14,11 @@ from contextlib import closing, suppress
 from contextvars import Context
 from typing import Any
 
+from deployments.trunk.echo import Echoes
 from deployments.trunk.wire import (
     BEAT_SECONDS,
     MISSED_READER_BEATS,
+    PROBE,
     READER_BEATS,
     Address,
     Note,
@@ -40,7 +42,8 @@ class WayBack:
 
     def __init__(self, link: str, ticket: Ticket, broken: Callable[[], object]) -> None:
         self.streams = 0
-        self.lag = self.good_until = 0.0
+        self.lag_behind = self.good_until = 0.0
+        self.echoes = Echoes()
         self._link, self._ticket, self._broken = link, ticket, broken
         self._loop = asyncio.get_running_loop()
         self._notes: Notes = []
@@ -48,6 +51,13 @@ class WayBack:
         self._timer: asyncio.TimerHandle | None = None
         self._posting = asyncio.create_task(self._post_all(), context=Context())
         self._beating = self._loop.call_later(READER_BEATS * BEAT_SECONDS, self._beat)
+
+    @property
+    def lag(self) -> float:
+        """It is measured only while somebody reads it."""
+        if self.echoes.is_due():
+            self.post(PROBE, None)
+        return max(self.echoes.seconds, self.lag_behind)
 
     def post(self, number: int, note: Note, urgent: bool = True) -> None:
         self._notes.append((number, note))

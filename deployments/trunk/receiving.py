@@ -272,8 +272,10 @@ class Link:
     async def _unload(self, batches: AsyncIterator[Batch], way_back: WayBack) -> None:
         inflows = self._inflows
         async with Silence(lambda: MISSED_BEATS) as silence:
-            async for way_back.lag, entries in batches:
+            async for way_back.lag_behind, echoes, entries in batches:
                 silence.beats = 0
+                if echoes:
+                    way_back.echoes.returned()
                 for stream, entry in entries:
                     if reader := inflows.get(stream):
                         reader.put(entry)

@@ -13,6 +13,7 @@ from deployments.trunk.wire import (
     BEAT_SECONDS,
     MAX_BATCH_BYTES,
     MISSED_READER_BEATS,
+    PROBE,
     TICKET_SECONDS,
     WINDOW_BYTES,
     Batch,
@@ -115,7 +116,7 @@ class _Trunk:
         self._outflows: dict[int, _Outflow] = {}
         self._pending: deque[tuple[int, bytes | HandOver]] = deque()
         self._changed = asyncio.Event()
-        self._beat_due = self._closed = False
+        self.probed = self._beat_due = self._closed = False
         self._unheard = 0
         self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
 
@@ -136,6 +137,9 @@ class _Trunk:
                 self.start(number, note)
             elif outflow := self._outflows.get(number):
                 outflow.take(note)
+            elif number == PROBE:
+                self.probed = self._beat_due = True
+                self._changed.set()
 
     def put(self, number: int, entry: bytes | HandOver) -> None:
         if not self._pending:
@@ -179,7 +183,7 @@ class _Trunk:
 
 
 class Sender:
-    """`replicas` goes into each ticket, and `lag` into each batch."""
+    """`replicas` goes into each ticket, and `lag` into the answer to a probe."""
 
     def __init__(
         self, host: str, service: Service[Any], replicas: int | None, lag: Callable[[], float]
@@ -196,12 +200,14 @@ class Sender:
             trunk = self.trunks[link] = _Trunk(number, self._service, lambda: self.trunks.pop(link))
         if self._replicas:
             trunk.open_until = trunk.loop.time() + TICKET_SECONDS + BEAT_SECONDS
-        outflow = trunk.start(number, start)
+        outflow, lag = trunk.start(number, start), 0.0
         try:
             yield Ticket(self._letterbox.address, trunk.carrier, self._replicas)
             if trunk.carrier == number:
                 while (entries := await trunk.gathered()) is not None:
-                    yield Batch(self._lag(), entries)
+                    probed, trunk.probed = trunk.probed, False
+                    lag = self._lag() if probed else lag
+                    yield Batch(lag, probed, entries)
             else:
                 await asyncio.wait([outflow.task])
         finally:

@@ -76,9 +76,14 @@ class Outcome(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """`lag` is that of the services behind the replica. `echoes` answers a probe."""
+
     lag: float
+    echoes: bool
     entries: list[tuple[int, bytes | HandOver]]
 
 
 # A number says how many bytes were read, and None that the reader has left.
 Note = Start | int | None | Outcome
+# In place of a stream's number.
+PROBE = -1

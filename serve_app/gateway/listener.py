@@ -17,6 +17,8 @@ from serve_app.gateway.connections import Connection, SocketConnection
 from serve_app.limits import MAX_REQUEST_BYTES
 
 BACKLOG = 4096
+# uvloop takes one in each turn, so they queue at a busy loop. All at once would hold up tokens.
+ACCEPTS_PER_TURN = 8
 # For a connection that has just been made to send its request.
 LAST_CALL_SECONDS = 2.0
 _POLL_SECONDS = 0.1
@@ -88,7 +90,7 @@ class Listener(uvicorn.Server):
 
     async def _stop_accepting(self) -> None:
         """Closing a socket resets the connections in its queue, so those are taken first."""
-        self._accept()
+        self._accept(2 * BACKLOG)
         self._close_port()
         await asyncio.gather(*self._connecting)
 
@@ -101,10 +103,9 @@ class Listener(uvicorn.Server):
         if self._bound.fileno() >= 0:
             asyncio.get_running_loop().add_reader(self._bound.fileno(), self._accept)
 
-    def _accept(self) -> None:
-        """Takes all that wait. uvloop would take one in each turn, which a busy loop makes long."""
+    def _accept(self, most: int = ACCEPTS_PER_TURN) -> None:
         loop = asyncio.get_running_loop()
-        while self._bound.fileno() >= 0:
+        for _ in range(most if self._bound.fileno() >= 0 else 0):
             try:
                 accepted = self._bound.accept()[0]
             except (BlockingIOError, ConnectionAbortedError):

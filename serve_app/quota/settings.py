@@ -16,7 +16,7 @@ class KeyLimits(Settings):
 class OverloadConfig(Settings):
     """With `max_lag` None, no stream is refused for overload."""
 
-    max_lag: Seconds | None = 0.03
+    max_lag: Seconds | None = 0.04
     min_streams: int = Field(64, ge=1)
 
 

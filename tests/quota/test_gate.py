@@ -8,13 +8,13 @@ from serve_app.errors import HeadwaterError
 from serve_app.quota import lag, overload
 from serve_app.quota.lag import LoopLag
 from serve_app.quota.meter import Meter
-from serve_app.quota.overload import GRACE_SECONDS, MEMORY_SECONDS, STEP, Gate
+from serve_app.quota.overload import GRACE_SECONDS, MEMORY_SECONDS, STEP, TRICKLE, Gate
 from serve_app.quota.settings import OverloadConfig
 from tests.quota.support import ask, fetch, opened
 from tests.support.provider import Script, ending
 from tests.support.wire import all_of, text_of, until
 
-LATE, MIDDLING = 1.0, OverloadConfig().max_lag * 0.9
+LATE, STRAINED, MIDDLING = 1.0, OverloadConfig().max_lag * 0.9, OverloadConfig().max_lag * 0.3
 
 
 class Load:
@@ -78,12 +78,39 @@ async def test_lag_sets_a_ceiling_that_calm_lifts_and_time_forgets():
     assert await load.offer(1) == 0
     load.leave(200)
     load.after(0.1, MIDDLING)
-    assert await load.offer(100) == 50
+    admitted = []
+    for _ in range(6):
+        admitted.append(await load.offer(100))
+        load.after(0.1, MIDDLING)
+    assert admitted == [TRICKLE] * 4 + [50 - 4 * TRICKLE, 0]
     load.after(0.1, 0.0)
     assert 0 < await load.offer(100) < 20
     load.after(0.1, MIDDLING)
     load.after(MEMORY_SECONDS + 1, MIDDLING)
     assert await load.offer(STEP) == STEP
+
+
+async def test_short_streams_regain_their_rate_after_lag_while_the_demand_lasts():
+    load = Load()
+    await load.offer(100)
+    load.gate.close()
+    load.after(GRACE_SECONDS, LATE)
+    for _ in range(200):
+        load.after(0.05, 0.0)
+        load.leave(admitted := await load.offer(60))
+    assert admitted == 60
+
+
+@pytest.mark.parametrize(("growth", "is_refused"), [(10, False), (30, True)])
+async def test_less_lag_counts_while_streams_pile_up_fast(growth, is_refused):
+    load = Load()
+    await load.offer(64)
+    load.gate.close()
+    for _ in range(3):
+        load.after(GRACE_SECONDS, 0.0)
+        await load.offer(growth)
+    load.after(0.05, STRAINED)
+    assert await load.offer(1) == (not is_refused)
 
 
 async def test_a_crowd_is_told_to_come_back_over_many_seconds():

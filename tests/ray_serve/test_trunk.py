@@ -356,7 +356,7 @@ def test_a_link_knows_the_lag_of_the_replica_that_has_its_streams():
         link = Link(Handle(echo, replicas=1))
         async with aclosing(link(1, Caller())) as events:
             await anext(events)
-            assert link.lag == 0.25
+            await until(lambda: link.lag == 0.25)
         assert link.lag == 0
 
     run(scenario())
@@ -471,3 +471,23 @@ def test_only_a_ticket_s_holder_can_post_and_its_hanging_up_is_told(knows_the_se
     heard = []
     run(scenario())
     assert heard == [("link", 7, [(1, None)]), ("link", 7, None)] * knows_the_secret
+
+
+def test_a_slow_way_to_the_replica_and_back_is_lag():
+    class Slow(Handle):
+        async def dawdle(self):
+            await asyncio.sleep(0.02)
+
+    async def service(_):
+        yield Text("First")
+        await asyncio.Future()
+
+    async def scenario():
+        link = Link(Slow(service))
+        link._handle.sender._lag = lambda: 0
+        async with aclosing(link(1, Caller())) as events:
+            await anext(events)
+            assert link.lag == 0
+            await until(lambda: link.lag > 0.015)
+
+    run(scenario())
