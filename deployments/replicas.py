@@ -70,7 +70,7 @@ class ServiceReplica(_Replica):
         self._service = await self._resources.enter_async_context(opening)
         self._request = TypeAdapter(BLUEPRINTS[name].request)
         self._sender = Sender(
-            ray.util.get_node_ip_address(),
+            ray.util.get_node_ip_address(),  # type: ignore[no-untyped-call]
             self._service,
             # Serve's router sees all callers' uploads, and so spreads them best.
             None if name == "library" else fixed_replicas(name, config),
