@@ -10,7 +10,9 @@ from typing import Any
 
 from deployments.trunk.notes import Letterbox, Notes
 from deployments.trunk.wire import (
+    BATCH_GAP_SECONDS,
     BEAT_SECONDS,
+    IDLE_STREAMS,
     MAX_BATCH_BYTES,
     MISSED_READER_BEATS,
     PROBE,
@@ -28,7 +30,7 @@ from serve_app.errors import failure_of
 from serve_app.events import Action, Ending, Failed
 from serve_app.observability.watch import current_watch
 from serve_app.requests import Caller
-from serve_app.service import Service, Stream
+from serve_app.service import TOKENS, Service, Stream
 
 _outflow: ContextVar["_Outflow | None"] = ContextVar("outflow", default=None)
 
@@ -45,7 +47,7 @@ class _Outflow:
 
     async def _pump(self, asked: bytes) -> None:
         _outflow.set(self)
-        put, number = self._trunk.put, self._number
+        put, number, has_spoken = self._trunk.put, self._number, False
         try:
             async with aclosing(self._trunk.service(*pickle.loads(asked))) as events:
                 async for event in events:
@@ -56,7 +58,9 @@ class _Outflow:
                     except (TypeError, ValueError) as error:
                         failed = Failed("internal", f"an event cannot be sent as JSON: {error}")
                         return put(number, encode(failed))
-                    put(number, data)
+                    is_token = type(event) in TOKENS
+                    put(number, data, urgent=not (is_token and has_spoken))
+                    has_spoken = has_spoken or is_token
                     self._sent += len(data)
                     # A stream that was read is never repeated, and so neither is an agent's tool.
                     window = 0 if type(event) is Action else WINDOW_BYTES
@@ -116,7 +120,9 @@ class _Trunk:
         self._outflows: dict[int, _Outflow] = {}
         self._pending: deque[tuple[int, bytes | HandOver]] = deque()
         self._changed = asyncio.Event()
-        self.probed = self._beat_due = self._closed = False
+        self.probed = self._is_due = self._closed = False
+        self._gap: asyncio.TimerHandle | None = None
+        self._last_batch = 0.0
         self._unheard = 0
         self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
 
@@ -138,29 +144,43 @@ class _Trunk:
             elif outflow := self._outflows.get(number):
                 outflow.take(note)
             elif number == PROBE:
-                self.probed = self._beat_due = True
-                self._changed.set()
+                self.probed = True
+                self._send_now()
 
-    def put(self, number: int, entry: bytes | HandOver) -> None:
-        if not self._pending:
-            self._changed.set()
+    def put(self, number: int, entry: bytes | HandOver, urgent: bool = True) -> None:
+        if urgent:
+            self._send_now()
+        elif not self._pending:
+            wait = self._last_batch + BATCH_GAP_SECONDS - self.loop.time()
+            if wait > 0 and len(self._outflows) > IDLE_STREAMS:
+                self._gap = self.loop.call_later(wait, self._send_now)
+            else:
+                self._send_now()
         self._pending.append((number, entry))
 
+    def _send_now(self) -> None:
+        self._is_due = True
+        self._changed.set()
+
     async def gathered(self) -> list[tuple[int, bytes | HandOver]] | None:
-        """What has gathered, with no wait for more. None once nothing is open or may come."""
-        while not self._pending:
-            if self._closed or (not self._outflows and self.loop.time() > self.open_until):
+        """What has gathered, once it is due. None once nothing is open or may come."""
+        while True:
+            is_over = self._closed or (not self._outflows and self.loop.time() > self.open_until)
+            if is_over and not self._pending:
                 return None
-            if self._beat_due:
+            if self._is_due:
                 break
             self._changed.clear()
             await self._changed.wait()
-        self._beat_due = False
+        if self._gap:
+            self._gap.cancel()
+        self._gap, self._last_batch = None, self.loop.time()
         entries, size = [], 0
         while self._pending and size < MAX_BATCH_BYTES:
             entries.append(numbered := self._pending.popleft())
             entry = numbered[1]
             size += len(entry if isinstance(entry, bytes) else entry.call.asked)
+        self._is_due = bool(self._pending)
         return entries
 
     def close(self) -> None:
@@ -174,8 +194,7 @@ class _Trunk:
             outflow.stop()
 
     def _beat(self) -> None:
-        self._beat_due = True
-        self._changed.set()
+        self._send_now()
         self._timer = self.loop.call_later(BEAT_SECONDS, self._beat)
         self._unheard += 1
         if self._unheard > MISSED_READER_BEATS:

@@ -12,6 +12,9 @@ from serve_app.requests import Caller, Request
 # A stream may run this far ahead of its reader. An ordinary answer fits, and needs no note.
 WINDOW_BYTES = 128 * 1024
 MAX_BATCH_BYTES = 1024 * 1024
+# A batch costs as much as ten tokens. So above this many streams, batches of nothing but later
+# tokens keep this far apart.
+IDLE_STREAMS, BATCH_GAP_SECONDS = 50, 0.006
 # A node that vanishes closes no connection. So a trunk with nothing to say sends empty batches,
 # and one that misses this many beats in a row counts as lost.
 BEAT_SECONDS = 1.0

@@ -491,3 +491,23 @@ def test_a_slow_way_to_the_replica_and_back_is_lag():
             await until(lambda: link.lag > 0.015)
 
     run(scenario())
+
+
+@pytest.mark.parametrize("is_busy", [True, False])
+def test_only_later_tokens_of_a_busy_trunk_wait_for_a_batch(monkeypatch, is_busy):
+    async def service(_):
+        for text in ("first", "later"):
+            await asyncio.sleep(0.01)
+            yield Text(text)
+        await asyncio.sleep(0.1)
+        ended.append(True)
+        yield Done()
+
+    async def scenario():
+        seen = [(event, bool(ended)) async for event in Link(Handle(service))(1, Caller())]
+        assert seen == [(Text("first"), False), (Text("later"), is_busy), (Done(), True)]
+
+    monkeypatch.setattr(sending, "BATCH_GAP_SECONDS", 60)
+    monkeypatch.setattr(sending, "IDLE_STREAMS", 0 if is_busy else 1)
+    ended = []
+    run(scenario())
