@@ -86,7 +86,12 @@ class Usage:
 
     async def rows(self) -> list[tuple[Heading, Counts]]:
         """Those of every gateway, past and present. A heading may come more than once."""
-        gateways, _ = await asyncio.to_thread(self._read_all)
+        try:
+            gateways, _ = await asyncio.to_thread(self._read_all)
+        except OSError as error:
+            logger.error("cannot read usage in %s: %s", self._uri, error)
+            message = "the usage cannot be read; the server's log says why"
+            raise HeadwaterError("unavailable", message, retryable=True) from None
         gateways.pop(self._id, None)
         return [*self._rows.items(), *(row for each in gateways.values() for row in each.rows)]
 

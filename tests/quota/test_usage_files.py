@@ -71,3 +71,9 @@ async def test_a_file_that_cannot_be_read_is_named_and_kept(tmp_path, content):
         await requests_in(tmp_path)
     odd.unlink()
     assert await requests_in(tmp_path) == 4
+
+
+async def test_a_folder_that_cannot_be_listed_is_a_clear_error(tmp_path):
+    (tmp_path / "usage").touch()
+    with pytest.raises(HeadwaterError, match="the usage cannot be read"):
+        await requests_in(tmp_path)
