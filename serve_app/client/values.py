@@ -1,7 +1,7 @@
 """The calls that give a value. Each client makes its own methods of these plans."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 from serve_app.client.calls import Calls, Graph, Mode
 from serve_app.client.replies import result_of
@@ -17,6 +17,7 @@ class Ingested(TypedDict):
     document_id: str
     status: str
     passages: int
+    warnings: NotRequired[list[str]]
 
 
 def ingest(

@@ -109,6 +109,7 @@ class StoredDocument(Struct):
     document_id: str
     status: Literal["added", "replaced", "unchanged"]
     passages: int
+    warnings: Annotated[list[str], _doc("What of the file could not be read")] | UnsetType = UNSET
 
 
 class Stored(Struct):

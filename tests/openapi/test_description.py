@@ -126,6 +126,8 @@ async def test_every_example_runs_and_its_reply_is_as_described(http, provider):
             failed = reply.status != 200 or ('"error":{"type":' in text and "openapi" not in url)
             assert failed == (operation["operationId"] in NEED_MORE), (method, url, text)
             content = responses[str(reply.status)]["content"]
+            if "streaming" in options["params"]:
+                assert (media_type == "text/event-stream") == ("text/event-stream" in content), url
             schema = (content.get("*/*") or content[media_type])["schema"]
             if media_type == "application/json":
                 check(json.loads(text), schema, strict["components"])

@@ -1,8 +1,7 @@
 """Making, listing and revoking API keys."""
 
 from serve_app.access.keys import Key, NewKey
-from serve_app.openapi.groups.common import COMMON_KEYS, IN_WORKSPACE, MAY_STREAM
-from serve_app.openapi.groups.documents import TASK_EVENT
+from serve_app.openapi.groups.common import IN_WORKSPACE
 from serve_app.openapi.operation import Operation, Parameter
 from serve_app.openapi.schemas import TEXT, Body, list_of, object_with
 
@@ -15,7 +14,6 @@ _KEY = Body(
     },
     without=("sha256",),
 )
-_ANYWHERE = IN_WORKSPACE | MAY_STREAM
 
 OPERATIONS = [
     Operation(
@@ -25,10 +23,9 @@ OPERATIONS = [
         "admin",
         "Make a key",
         "Once it has a key, a server on loopback is no longer open. Unknown keys are refused.",
-        body=Body(NewKey, {"streaming": COMMON_KEYS["streaming"]}),
+        body=Body(NewKey),
         example={"name": "reader", "role": "ask"},
         reply=_KEY,
-        event=TASK_EVENT,
     ),
     Operation(
         "list_keys",
@@ -36,9 +33,8 @@ OPERATIONS = [
         "/api/v1/keys",
         "admin",
         "List the keys",
-        parameters=_ANYWHERE,
+        parameters=IN_WORKSPACE,
         reply=object_with("keys", keys=list_of(_KEY)),
-        event=TASK_EVENT,
     ),
     Operation(
         "revoke_key",
@@ -47,8 +43,7 @@ OPERATIONS = [
         "admin",
         "Revoke a key",
         "Its open streams end, and the keys that it made are revoked too.",
-        {"id": Parameter("Its id or name", required=True, example="reader")} | _ANYWHERE,
+        {"id": Parameter("Its id or name", required=True, example="reader")} | IN_WORKSPACE,
         reply=_KEY,
-        event=TASK_EVENT,
     ),
 ]
