@@ -1,6 +1,9 @@
+import asyncio
 import os
+from types import SimpleNamespace
 
 import pytest
+import uvicorn.server
 from hypothesis import settings
 
 from serve_app.config import Config
@@ -18,6 +21,15 @@ def no_outside_settings():
         for name in list(os.environ):
             if name.startswith(("HEADWATER_", "OPENAI_")):
                 patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def servers_stop_briskly():
+    """uvicorn polls at 0.1 s, twice in each shutdown, and hundreds of tests have their own."""
+    brisk = vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(uvicorn.server, "asyncio", SimpleNamespace(**brisk))
         yield
 
 

@@ -85,7 +85,7 @@ class StreamRules:
     )
     async def test_an_unfinished_answer_is_an_error(self, call, provider, fault):
         provider.play(Script(["Half", 0.05, fault]))
-        chunks, [whole] = await all_of(call(streaming=True)), await all_of(call())
+        chunks, [whole] = await asyncio.gather(all_of(call(streaming=True)), all_of(call()))
         assert_ends_once(chunks)
         assert text_of(chunks) == "Half"
         assert chunks[-1]["error"]["code"] == whole["error"]["code"] == "provider"
@@ -121,16 +121,22 @@ class StreamRules:
                     break
             assert source.closed_at is None
 
-    @pytest.mark.parametrize(
-        ("steps", "setting"), [([], "(first_token_timeout)"), (["One"], "(token_timeout)")]
-    )
-    async def test_silence_times_out_despite_pings(self, call, provider, steps, setting):
-        provider.play(Script(itertools.chain(steps, itertools.cycle([b": ping\n\n", 0.05]))))
-        messages = await all_of(call(streaming=True, model="hasty"))
-        assert_ends_once(messages)
-        assert messages[-1]["error"]["code"] == "timeout"
-        assert setting in messages[-1]["error"]["message"]
-        await until(lambda: provider.calls[0].closed_at)
+    async def test_silence_times_out_despite_pings(self, call, provider):
+        """Both waits run side by side. The temperature says how many tokens come first."""
+
+        def script(asked):
+            tokens = ["One"] * int(asked.body["temperature"])
+            return Script(itertools.chain(tokens, itertools.cycle([b": ping\n\n", 0.05])))
+
+        async def times_out(tokens, setting):
+            messages = await all_of(call(streaming=True, model="hasty", temperature=tokens))
+            assert_ends_once(messages)
+            assert messages[-1]["error"]["code"] == "timeout"
+            assert setting in messages[-1]["error"]["message"]
+
+        provider.play(script)
+        await asyncio.gather(times_out(0, "(first_token_timeout)"), times_out(1, "(token_timeout)"))
+        await until(lambda: all(asked.closed_at for asked in provider.calls))
 
     async def test_a_long_healthy_answer_has_no_timeout(self, url, kind, provider):
         provider.play(Script([*["a", HASTY_SECONDS / 8] * 16, ending()]))
