@@ -4,19 +4,17 @@ from collections.abc import Callable, Mapping
 
 from ray import serve
 
-from deployments import bucket
-from deployments.replicas import DRAIN_SECONDS, Handles, _Replica
+from deployments.replicas import DRAIN_SECONDS, BaseReplica, Handles
 from serve_app.config import Config
 
 NAME = "pulsar-bridge"
 
 
-class BridgeReplica(_Replica):
+class BridgeReplica(BaseReplica):
     async def __init__(self, config: Config, handles: Handles) -> None:  # type: ignore[misc]
         from serve_app.trustgraph.bus.bridge import open_bridge  # only this actor loads Pulsar
 
-        bucket.complete_aws_variables(config.data)
-        services = self._connect(handles)
+        services = self._set_up(config, handles)
         await self._resources.enter_async_context(open_bridge(config, services, DRAIN_SECONDS))
 
     async def down(self) -> list[str]:

@@ -1,8 +1,7 @@
-"""Readies a bucket for use."""
+"""Tries a bucket before the library takes requests."""
 
 from uuid import uuid4
 
-from serve_app.aws_variables import complete_aws_variables as complete_aws_variables
 from serve_app.errors import SetupError
 
 

@@ -4,11 +4,10 @@ import asyncio
 
 from starlette.types import ASGIApp
 
-from deployments import bucket
 from deployments.autoscaling import OPEN_STREAMS
 from deployments.census import ServeCensus
 from deployments.placement import report_unusable_nodes
-from deployments.replicas import DRAIN_SECONDS, Handles, _Replica
+from deployments.replicas import DRAIN_SECONDS, BaseReplica, Handles
 from deployments.siblings import sharing_limits
 from serve_app.config import Config
 from serve_app.gateway.app import Gateway
@@ -19,14 +18,13 @@ from serve_app.quota.meter import Meter
 NOTICE_SECONDS = 10
 
 
-class GatewayReplica(_Replica):
+class GatewayReplica(BaseReplica):
     """Listens itself. Ray's direct ingress reads bodies without bound, and cannot bind its port
     again while old connections linger."""
 
     async def __init__(self, config: Config, handles: Handles) -> None:  # type: ignore[misc]
-        bucket.complete_aws_variables(config.data)
         self._port, self._leaving = config.port, False
-        self._links = self._connect(handles)
+        self._links = self._set_up(config, handles)
         meter = Meter(config, lambda service: self._links[service].lag)
         self._gateway = Gateway(config, self._links, self.down, ServeCensus(), meter)
         self._resources.push_async_callback(self._gateway.aclose)

@@ -16,6 +16,7 @@ from deployments.placement import fixed_replicas
 from deployments.priority import Background
 from deployments.trunk import Link, Sender, handing_over
 from deployments.trunk.wire import Start
+from serve_app.aws_variables import complete_aws_variables
 from serve_app.config import Config
 from serve_app.errors import describe
 from serve_app.events import Failed
@@ -31,8 +32,10 @@ HEALTH_SECONDS = 2
 MAX_OPEN_FILES = 65536
 
 
-class _Replica:
-    def _connect(self, handles: Handles) -> dict[str, Link]:
+class BaseReplica:
+    def _set_up(self, config: Config, handles: Handles) -> dict[str, Link]:
+        """Readies this process, and gives a link to each service that it calls."""
+        complete_aws_variables(config.data)
         logs.install()
         self._handles = handles
         self._resources = AsyncExitStack()
@@ -61,10 +64,9 @@ class _Replica:
         await self._resources.aclose()
 
 
-class ServiceReplica(_Replica):
+class ServiceReplica(BaseReplica):
     async def __init__(self, name: str, config: Config, handles: Handles) -> None:  # type: ignore[misc]
-        bucket.complete_aws_variables(config.data)
-        links = self._connect(handles)
+        links = self._set_up(config, handles)
         onward = {called: handing_over(called, link) for called, link in links.items()}
         opening = open_one(name, config, links, onward)
         self._service = await self._resources.enter_async_context(opening)

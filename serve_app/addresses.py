@@ -2,6 +2,9 @@
 
 from ipaddress import ip_address
 
+# The hosts that stand for every address of a machine, each with the one that surely reaches it.
+WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
 
 def is_loopback(host: str) -> bool:
     try:

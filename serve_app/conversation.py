@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from serve_app.agent.text import CUT_NOTE, shortened
-from serve_app.knowledge.context import SEPARATOR_TOKENS, estimate_tokens
 from serve_app.requests import Message
+from serve_app.tokens import CUT_NOTE, SEPARATOR_TOKENS, estimate_tokens, shortened
 
 _LEAST_TOKENS = 16
 _SLICE = 2**16

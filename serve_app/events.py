@@ -5,6 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 FinishReason = Literal["stop", "length", "content_filter", "tool_calls", "step_limit"]
+# With these the model did not get to the end of its reply.
+CUT_SHORT: tuple[FinishReason, ...] = ("length", "content_filter")
 ErrorCode = Literal[
     "invalid-request",
     "unauthorized",
@@ -93,6 +95,12 @@ class Source(Struct, frozen=True, omit_defaults=True):
     text: str
     score: float
     page: int | None = None
+
+    @property
+    def place(self) -> str:
+        """Where the passage is from, in words for a person."""
+        page = "" if self.page is None else f", page {self.page}"
+        return f"{self.title} ({self.document_id}{page})".lstrip()
 
 
 class Hop(Struct, frozen=True):

@@ -15,6 +15,8 @@ from pydantic import (
 from serve_app.errors import HeadwaterError, describe
 from serve_app.observability.scope import given_traceparent, new_request_id
 
+DEFAULT_WORKSPACE = "default"
+
 
 def _not_blank(question: str) -> str:
     if not question.strip():
@@ -47,9 +49,18 @@ class Request(BaseModel):
 class Caller(Request):
     """Travels beside a request through every service that works on it."""
 
-    workspace: Name = "default"
+    workspace: Name = DEFAULT_WORKSPACE
     request_id: str = Field(default_factory=new_request_id)
     traceparent: str | None = Field(default_factory=given_traceparent)
+
+
+class Guest(Caller):
+    """Has documents of its own, and the default workspace's templates, tools and flows."""
+
+
+def config_owner(caller: Caller) -> str:
+    """The workspace whose templates, tools and flows the caller has."""
+    return DEFAULT_WORKSPACE if isinstance(caller, Guest) else caller.workspace
 
 
 class Tool(Request):

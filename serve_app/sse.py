@@ -43,7 +43,3 @@ class Decoder:
                 data.clear()
                 self._size = 0
         return events
-
-    def finish(self) -> list[bytes]:
-        """At the end of input: the last event, if its lines are whole but no blank one followed."""
-        return [] if self._partial else self.feed(b"\n\n")

@@ -15,5 +15,9 @@ def path_name(name: str) -> str:
     return f"{readable or 'x'}--{digest}"
 
 
+def workspaces_uri(data: str) -> str:
+    return f"{data.rstrip('/')}/workspaces"
+
+
 def workspace_uri(data: str, workspace: str) -> str:
-    return f"{data.rstrip('/')}/workspaces/{path_name(workspace)}"
+    return f"{workspaces_uri(data)}/{path_name(workspace)}"

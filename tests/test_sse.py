@@ -12,7 +12,7 @@ events = st.lists(st.lists(lines, min_size=1, max_size=3), max_size=5)
 
 def decode(*pieces):
     decoder = sse.Decoder()
-    return [data for piece in pieces for data in decoder.feed(piece)] + decoder.finish()
+    return [data for piece in pieces for data in decoder.feed(piece)]
 
 
 @given(events, st.sampled_from([b"\n", b"\r", b"\r\n"]), st.data())
@@ -24,8 +24,8 @@ def test_events_survive_any_line_ending_and_any_split(events, newline, data):
     assert decode(*data.draw(splits(wire))) == [b"\n".join(event) for event in events]
 
 
-def test_a_last_event_counts_only_if_its_line_is_whole():
-    assert decode(b"data: a\n") == [b"a"]
+def test_an_event_counts_only_once_its_blank_line_has_come():
+    assert decode(b"data: a\n") == []
     assert decode(b"data: a\n\ndata: cu") == [b"a"]
 
 

@@ -22,9 +22,9 @@ from serve_app.requests import (
     PromptRequest,
     Request,
     SearchRequest,
+    config_owner,
 )
 from serve_app.service import Service, Stream
-from serve_app.stored.watching import config_owner
 from serve_app.wiring import Services
 
 _ASKING = (

@@ -50,8 +50,3 @@ class Identity:
 
 OPERATOR = Identity()
 admitted: ContextVar[Identity] = ContextVar("admitted")
-
-
-def require(role: Role) -> None:
-    """Raises HeadwaterError unless the request at hand has at least that role."""
-    admitted.get().require(role)

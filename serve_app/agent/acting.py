@@ -8,12 +8,13 @@ from contextlib import aclosing
 
 from serve_app.agent.arguments import read_arguments
 from serve_app.agent.citations import Bibliography, Renumbering
-from serve_app.agent.text import CUT_NOTE, encodable, start_within
+from serve_app.agent.text import encodable
 from serve_app.agent.tools.tool import Tool, ToolContext, ToolError, as_text
 from serve_app.agent.transcript import Exchange
 from serve_app.agent.usage import Usage
 from serve_app.errors import HeadwaterError
 from serve_app.events import (
+    CUT_SHORT,
     Action,
     Done,
     Failed,
@@ -24,8 +25,8 @@ from serve_app.events import (
     Text,
     ToolCall,
 )
-from serve_app.knowledge.context import estimate_tokens
 from serve_app.service import Stream
+from serve_app.tokens import CUT_NOTE, estimate_tokens, start_within
 
 MAX_CALLS_IN_A_STEP = 16
 MAX_TRIES_OF_A_CALL = 2
@@ -100,7 +101,7 @@ class Attempt:
                             spent = Done()  # unknown, unless the model gets to its end
                         case Done():
                             spent = event
-                            if event.finish_reason in ("length", "content_filter"):
+                            if event.finish_reason in CUT_SHORT:
                                 self._write(f"\n[The model broke off: {event.finish_reason}.]")
                         case Failed():
                             raise HeadwaterError.of(event)

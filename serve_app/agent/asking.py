@@ -10,8 +10,8 @@ from serve_app.agent.transcript import Step, as_history, as_turns, fitted, from_
 from serve_app.config import Config
 from serve_app.conversation import instructions, latest_turns, tokens_of
 from serve_app.errors import HeadwaterError
-from serve_app.knowledge.context import ANSWER_TOKENS, estimate_tokens
 from serve_app.requests import AgentRequest, Message, PromptRequest
+from serve_app.tokens import estimate_tokens, room_for_answer
 
 TEMPLATE = "agent-react"
 TEMPLATE_TOKENS = 300
@@ -83,7 +83,7 @@ class Asker:
 
     def _room(self, tools: dict[str, Tool]) -> int:
         """The estimates are high, so a prompt that seems too long is left to the provider."""
-        answer = self._request.max_tokens or min(ANSWER_TOKENS, self._window // 4)
+        answer = room_for_answer(self._window, self._request.max_tokens)
         asked = estimate_tokens(self._request.question) + estimate_tokens(self._context)
         taken = TEMPLATE_TOKENS + answer + asked + sum(tool.tokens for tool in tools.values())
         return max(self._window - taken - self._earlier_tokens, self._window // 8)

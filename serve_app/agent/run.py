@@ -13,7 +13,7 @@ from serve_app.agent.tools.toolbox import Toolbox
 from serve_app.agent.transcript import Exchange, Step
 from serve_app.agent.usage import Usage
 from serve_app.config import Config
-from serve_app.events import Done, Failed, Reasoning, Started, Text, ToolCall
+from serve_app.events import CUT_SHORT, Done, Failed, Reasoning, Started, Text, ToolCall
 from serve_app.requests import AgentRequest, Caller, PromptRequest
 from serve_app.service import Service, Stream
 
@@ -78,7 +78,7 @@ async def run(
         if reader.answer_began:
             gap = [Text("\n\n")]
         # A call that was cut short may still parse, and mean something else.
-        broken_off = done.finish_reason in ("length", "content_filter")
+        broken_off = done.finish_reason in CUT_SHORT
         if stopped_because or broken_off or (reader.answer_began and not reader.calls):
             break
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from serve_app.agent.citations import Renumbering
-from serve_app.agent.text import CUT_NOTE, shortened
 from serve_app.events import ToolCall
-from serve_app.knowledge.context import estimate_tokens
 from serve_app.requests import Message, PastCall, PastStep
+from serve_app.tokens import CUT_NOTE, estimate_tokens, shortened
 
 # For what a template puts around a call, and the note on a cut.
 _CALL_TOKENS = 24 + estimate_tokens(CUT_NOTE)

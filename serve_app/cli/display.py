@@ -55,11 +55,6 @@ def show(events: Iterable[Event], args: Namespace, terminal: Terminal) -> None:
                 terminal.answer(text_of(event))
 
 
-def place_of(source: Source) -> str:
-    page = "" if source.page is None else f", page {source.page}"
-    return f"{source.title} ({source.document_id}{page})".lstrip()
-
-
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -76,7 +71,7 @@ def _source_lines(sources: Iterable[Source]) -> list[str]:
     """One line for each document or page, with the numbers of its passages."""
     numbers: dict[str, list[str]] = {}
     for number, source in enumerate(sources, 1):
-        numbers.setdefault(place_of(source), []).append(str(number))
+        numbers.setdefault(source.place, []).append(str(number))
     lines = [f"  [{', '.join(passages)}] {place}" for place, passages in numbers.items()]
     return ["", "Sources:", *lines] if lines else []
 

@@ -7,7 +7,7 @@ import msgspec
 
 from serve_app.cli import stdin
 from serve_app.cli.answers import client_of
-from serve_app.cli.display import counted, place_of
+from serve_app.cli.display import counted
 from serve_app.cli.files import as_text, id_of
 from serve_app.cli.terminal import InputError, Terminal
 from serve_app.client import Client
@@ -25,7 +25,7 @@ def search(args: Namespace, terminal: Terminal) -> int:
         if args.json:
             terminal.answer(f"{msgspec.json.encode(source).decode()}\n")
         else:
-            terminal.answer(f"[{number}] {source.score:.2f} {place_of(source)}\n")
+            terminal.answer(f"[{number}] {source.score:.2f} {source.place}\n")
             terminal.answer(f"{indent(source.text, '    ')}\n\n")
     return 0
 

@@ -4,7 +4,7 @@ import os
 import re
 from urllib.parse import urlsplit
 
-from serve_app.addresses import is_loopback
+from serve_app.addresses import WILDCARDS, is_loopback
 from serve_app.client.failures import Unreachable
 from serve_app.errors import HeadwaterError
 
@@ -17,7 +17,7 @@ class Endpoint:
     def __init__(self, url: str | None, token: str | None) -> None:
         self.url = (url or os.environ.get("HEADWATER_URL") or DEFAULT_URL).strip().rstrip("/")
         host = _host_of(self.url)
-        self.is_local = is_loopback(host) or host in ("0.0.0.0", "::")
+        self.is_local = is_loopback(host) or host in WILDCARDS
         token = (os.environ.get("HEADWATER_TOKEN", "") if token is None else token).strip()
         if not _VISIBLE_ASCII.fullmatch(token):
             raise HeadwaterError("invalid-request", "the token must be ASCII, with no spaces")

@@ -22,6 +22,7 @@ from serve_app.gateway import imports, knowledge
 from serve_app.gateway.access import Access, bearer
 from serve_app.gateway.reading import read_body, read_json, read_query
 from serve_app.gateway.responses import CallResponse, json_response
+from serve_app.gateway.results import PlainWriter, result_response
 from serve_app.gateway.room import Claim, Room
 from serve_app.gateway.routing import Endpoint, Entry, SocketEndpoint, find
 from serve_app.gateway.socket import Multiplexer, close_for, socket_token
@@ -35,6 +36,7 @@ from serve_app.openai_api.errors import refusal as openai_refusal
 from serve_app.openapi import routes as openapi
 from serve_app.quota.meter import Meter
 from serve_app.trustgraph.edge import Edge
+from serve_app.trustgraph.knowledge import TAKE_FILES
 from serve_app.trustgraph.requests import KINDS, writer_for
 from serve_app.web import routes as web
 from serve_app.wiring import Services
@@ -62,14 +64,14 @@ class Gateway:
         self._access = Access(config)
         self._services = services = guarded(self._meter.around(services), self._access.keyring)
         self._edge = edge = Edge(config, services)
-        self._mcp = McpDoor(config, services, edge)
+        self._mcp = McpDoor(services, edge)
         self.routes: list[Entry] = [
             Endpoint("GET", HEALTH_PATH, self._health, None),
             Endpoint("GET", "/api/v1/models", self._models, "ask"),
             *routes(config, census),
             *KeyRoutes(config, self._access.keyring).routes(),
             *self._meter.routes(),
-            *openai_api.routes(config, services, edge),
+            *openai_api.routes(config, services),
             *self._mcp.routes(),
             *openapi.routes(),
             *web.routes(),
@@ -206,7 +208,7 @@ class Gateway:
 
     async def _service(self, request: Request) -> ASGIApp:
         kind, flow = request.path_params["kind"], request.path_params.get("flow")
-        if kind in self._edge.operations.take_files and admitted.get().has("write"):
+        if kind in TAKE_FILES and admitted.get().has("write"):
             body = await asyncio.to_thread(
                 read_json, await read_body(request, _MAX_BASE64_BODY_BYTES)
             )
@@ -221,13 +223,12 @@ class Gateway:
             {"name": name, "id": model.id, "default": name == self._config.model}
             for name, model in self._config.models.items()
         ]
-        streaming = knowledge.query_of(request)["streaming"]
-        return knowledge.result_response({"models": models}, streaming, self._config.keep_alive)
+        return result_response(request, {"models": models}, self._config.keep_alive)
 
     async def _knowledge(self, read: knowledge.Reader, request: Request) -> ASGIApp:
         call = await read(request)
         events = self._services[call.service](call.request, call.caller)
-        messages = knowledge.PlainWriter().messages(events, call.streaming)
+        messages = PlainWriter().messages(events, call.streaming)
         return CallResponse(messages, call.streaming, self._config.keep_alive)
 
     async def _socket(self, socket: WebSocket) -> None:

@@ -12,7 +12,9 @@ from serve_app.gateway.reading import read_query, stream_body
 from serve_app.gateway.responses import json_response
 from serve_app.gateway.socket import close_for, read_frame
 from serve_app.limits import MAX_CORE_FILE_BYTES
+from serve_app.trustgraph import knowledge
 from serve_app.trustgraph.edge import Edge
+from serve_app.trustgraph.knowledge import cores
 from serve_app.trustgraph.operations import served
 from serve_app.trustgraph.requests import Fields, read_fields
 
@@ -21,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 async def import_frames(edge: Edge, socket: WebSocket) -> None:
     """An importer reads no replies, so whatever can be refused is refused at the handshake."""
-    handler = served(edge.operations.imports, socket.path_params["kind"], "import")
+    handler = served(knowledge.IMPORTS, socket.path_params["kind"], "import")
     context = await edge.context(read_query(socket), socket.path_params["flow"])
     await socket.accept()
     try:
@@ -42,9 +44,7 @@ async def _frames(socket: WebSocket) -> AsyncIterator[Fields]:
 
 
 async def import_core(edge: Edge, request: Request) -> ASGIApp:
-    if not edge.operations.import_core:
-        raise HeadwaterError("not-found", "import-core is not served")
     query = read_fields(read_query(request))
     context = await edge.context(query, query.get("flow"))
     body = stream_body(request, MAX_CORE_FILE_BYTES)
-    return json_response(await edge.operations.import_core(context, query, body))
+    return json_response(await cores.import_core(context, query, body))

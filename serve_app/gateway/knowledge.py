@@ -6,39 +6,13 @@ from starlette.requests import Request
 
 from serve_app.access.identity import Role
 from serve_app.errors import HeadwaterError
-from serve_app.events import Done, Result
-from serve_app.gateway.reading import read_body, read_json, read_query
-from serve_app.gateway.responses import CallResponse
+from serve_app.gateway.reading import read_body, read_json
+from serve_app.gateway.results import query_of
 from serve_app.limits import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
 from serve_app.requests import DeleteRequest, IngestRequest, ListRequest, SearchRequest
-from serve_app.service import Reply, Stream
-from serve_app.trustgraph.replies import Message, Writer
-from serve_app.trustgraph.requests import Call, Fields, call_of, read_fields
+from serve_app.trustgraph.requests import Call, call_of, read_fields
 
 Reader = Callable[[Request], Awaitable[Call]]
-
-
-class PlainWriter(Writer):
-    """Without streaming, the reply is the result and nothing else."""
-
-    def whole(self, reply: Reply) -> Message:
-        if not reply.sources:
-            return dict(reply.value)
-        found = super().whole(reply)
-        return {
-            "results": found["sources"],
-            **{k: found[k] for k in ("path", "triples") if k in found},
-        }
-
-
-def result_response(value: Message, streaming: bool, keep_alive: float) -> CallResponse:
-    """A value that is at hand, as the result of a call."""
-
-    async def events() -> Stream:
-        yield Result(value)
-        yield Done()
-
-    return CallResponse(PlainWriter().messages(events(), streaming), streaming, keep_alive)
 
 
 async def _search(request: Request) -> Call:
@@ -77,11 +51,6 @@ async def _delete_document(request: Request) -> Call:
 
 async def _delete_collection(request: Request) -> Call:
     return call_of("library", DeleteRequest, query_of(request) | {"document_id": None})
-
-
-def query_of(request: Request) -> Fields:
-    query = read_query(request)
-    return {**query, "streaming": query.get("streaming") == "true"}
 
 
 ROUTES: list[tuple[str, str, Reader, Role]] = [

@@ -24,7 +24,8 @@ STATUS = {
     "unavailable": 503,
     "timeout": 504,
 }
-_TRUE_EVERYWHERE = (401, 403, 413, 429, 503)
+# What the caller's program has to act on, so every door gives these their true status.
+REFUSALS = (401, 403, 413, 429, 503)
 _SSE_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache, no-transform"),
@@ -57,7 +58,7 @@ def reply_with(body: object, status: int = 200, retry_after: float | None = None
 def status_of(message: Message, on_flow_path: bool) -> int:
     """On flow paths most failures are 200, since TrustGraph's clients drop any other body."""
     status = STATUS.get(message["error"]["code"], 500) if "error" in message else 200
-    return 200 if on_flow_path and status not in _TRUE_EVERYWHERE else status
+    return 200 if on_flow_path and status not in REFUSALS else status
 
 
 def json_response(message: Message, on_flow_path: bool = False) -> Response:

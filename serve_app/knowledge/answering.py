@@ -8,10 +8,11 @@ from typing import Any
 from serve_app.config import Config
 from serve_app.conversation import instructions, latest_turns, tokens_of
 from serve_app.events import Done, Sources
-from serve_app.knowledge.context import estimate_tokens, fit, room_for_passages, tokens_in
+from serve_app.knowledge.context import fit, room_for_passages, tokens_in
 from serve_app.knowledge.retrieval import open_retriever
 from serve_app.requests import Caller, DocumentRagRequest, Message, PromptRequest, SearchRequest
 from serve_app.service import Service, Stream
+from serve_app.tokens import estimate_tokens
 
 RagService = Service[DocumentRagRequest | SearchRequest]
 

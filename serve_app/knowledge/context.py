@@ -1,38 +1,23 @@
 """Chooses the passages that fit in a model's window beside the question and the answer."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
-from string import ascii_lowercase
 
 from msgspec.structs import replace
 
 from serve_app.config import ModelConfig
 from serve_app.errors import HeadwaterError
 from serve_app.events import Hop, Source, Sources, Triple
+from serve_app.tokens import SEPARATOR_TOKENS, estimate_tokens, room_for_answer, start_within
 
 TEMPLATE_TOKENS = 200
-ANSWER_TOKENS = 1024
-# For what a template puts around each passage, such as its number.
-SEPARATOR_TOKENS = 8
 _LEAST_ROOM = 32
 # Of the room, the most that passages must leave to triples.
 _TRIPLES_SHARE = 0.25
-_LETTERS_ALIKE = bytes.maketrans(ascii_lowercase.encode(), b"a" * len(ascii_lowercase))
-
-
-def estimate_tokens(text: str) -> int:
-    """A high guess for any tokenizer: one token for two small Latin letters, else one a byte.
-
-    Digits, punctuation and scripts that a model barely knows really do take a token a byte.
-    """
-    data = text.encode().translate(_LETTERS_ALIKE)
-    # A space shares the token of the letters after it.
-    return len(data) - data.count(b"aa") - data.count(b" a")
 
 
 def room_for_passages(model: ModelConfig, question: int, max_tokens: int | None) -> int:
     """`question` is its tokens, with those of any system messages."""
-    answer = max_tokens or min(ANSWER_TOKENS, model.window // 4)
+    answer = room_for_answer(model.window, max_tokens)
     room = model.window - TEMPLATE_TOKENS - question - answer
     if room < _LEAST_ROOM:
         raise HeadwaterError(
@@ -89,7 +74,7 @@ def _cost(text: str) -> int:
 
 
 def _start_of(text: str, tokens: int) -> str:
-    end = bisect_right(range(1, len(text) + 1), tokens, key=lambda end: _cost(text[:end]))
+    end = len(start_within(text, tokens - SEPARATOR_TOKENS))
     # Half of a word or a number would misinform.
     space = text.rfind(" ", end // 2, end + 1)
     return text[: space if space > 0 else end]

@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 import aiohttp
@@ -11,12 +10,12 @@ import numpy as np
 
 from serve_app.config import ModelConfig
 from serve_app.errors import HeadwaterError, SetupError
-from serve_app.knowledge.context import estimate_tokens
 from serve_app.knowledge.embedding import Vectors
 from serve_app.knowledge.settings import EmbeddingConfig
 from serve_app.llm.http import CONNECT_SECONDS, Endpoint, secrets_in
 from serve_app.llm.refusals import ProviderError, refusal
 from serve_app.llm.vendors.compatible import openai_endpoint
+from serve_app.tokens import estimate_tokens, start_within
 
 FIRST_BACKOFF_SECONDS = 0.5
 
@@ -101,16 +100,9 @@ class RemoteEmbedder:
     def _batches(self, prefix: str, texts: Sequence[str]) -> Iterator[list[str]]:
         size = max(1, min(self._config.batch_size, _REQUEST_TOKENS // self._room))
         for start in range(0, len(texts), size):
-            # The API refuses an empty input.
-            yield [self._start_of(prefix + text) or " " for text in texts[start : start + size]]
-
-    def _start_of(self, text: str) -> str:
-        """As much as the model reads. Only a question is ever longer."""
-        text = text[: self._room * 3]
-        if estimate_tokens(text) <= self._room:
-            return text
-        ends = range(1, len(text) + 1)
-        return text[: bisect_right(ends, self._room, key=lambda end: estimate_tokens(text[:end]))]
+            # Only a question is ever cut. The API refuses an empty input.
+            batch = texts[start : start + size]
+            yield [start_within(prefix + text, self._room) or " " for text in batch]
 
     async def _request(self, texts: list[str], retries: int) -> Vectors:
         attempt = 0

@@ -17,7 +17,7 @@ from serve_app.knowledge.index.cache import Indexes
 from serve_app.knowledge.index.snapshot import Index
 from serve_app.knowledge.store import Store
 from serve_app.requests import DocumentRagRequest, GraphRagRequest
-from serve_app.service import Stream, collect
+from serve_app.service import Stream
 
 
 class Retriever:
@@ -45,12 +45,6 @@ class Retriever:
             vectors = await self._embedder.embed_queries(remainders)
             await apart(beam.extend, dict(zip(remainders, vectors, strict=True)))
         yield await apart(_reached, index, request, beam)
-
-    async def search(self, workspace: str, name: str, query: str, limit: int) -> list[Source]:
-        """The passages of document mode alone."""
-        request = DocumentRagRequest(query=query, collection=name, doc_limit=limit)
-        found = (await collect(self.find(workspace, request))).sources
-        return list(found.sources if found else ())
 
 
 def _probe(index: Index, texts: list[str], vectors: Vectors) -> Probe:

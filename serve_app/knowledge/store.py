@@ -15,7 +15,7 @@ from serve_app.errors import HeadwaterError
 from serve_app.knowledge.collection import Collection
 from serve_app.knowledge.rows import RECORD, schema
 from serve_app.knowledge.settings import way_back
-from serve_app.storage import path_name, workspace_uri
+from serve_app.storage import path_name, workspace_uri, workspaces_uri
 
 FORMAT_VERSION = 1
 _WAY_OUT = "ingest into another collection, or delete this one and ingest its files again"
@@ -77,7 +77,7 @@ class Store:
         return await asyncio.to_thread(_tables, self._folder(workspace))
 
     async def all_places(self) -> list[Place]:
-        root = self._folder("any").removesuffix("/any/collections")
+        root = workspaces_uri(self._data)
         return await asyncio.to_thread(
             lambda: [p for name in _folders(root) for p in _tables(f"{root}/{name}/collections")]
         )

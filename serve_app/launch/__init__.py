@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx2
 
+from serve_app.addresses import WILDCARDS
 from serve_app.config import Config, load_config
 from serve_app.errors import SetupError
 from serve_app.launch import cluster, preflight, remote
@@ -55,7 +56,7 @@ def _interrupt_once(number: int, frame: object) -> None:
 
 
 def _own_url(config: Config) -> str:
-    return _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.host, config.host), config.port)
+    return _url(WILDCARDS.get(config.host, config.host), config.port)
 
 
 def _url(host: str, port: int) -> str:

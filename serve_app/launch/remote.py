@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 
-from serve_app.addresses import is_loopback
+from serve_app.addresses import WILDCARDS, is_loopback
 from serve_app.config import Config
 from serve_app.errors import SetupError
 from serve_app.launch.cluster import NODE_ENVIRONMENT
@@ -39,7 +39,7 @@ def deploy(config: Config, address: str) -> list[str]:
         print(f"Ray's nodes should be started with {settings}", file=sys.stderr)
     if is_loopback(config.host):
         print("Only its own node can reach a gateway; --host 0.0.0.0 opens it", file=sys.stderr)
-    return report["gateways"] if config.host in ("0.0.0.0", "::") else [config.host]
+    return report["gateways"] if config.host in WILDCARDS else [config.host]
 
 
 def _check_reachable(address: str) -> None:

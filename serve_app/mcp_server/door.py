@@ -10,7 +10,6 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from serve_app.access.identity import admitted
-from serve_app.config import Config
 from serve_app.gateway.reading import read_body, read_json
 from serve_app.gateway.routing import Endpoint
 from serve_app.limits import MAX_REQUEST_BYTES
@@ -28,7 +27,7 @@ _CallName = tuple[str | None, str, str | int]
 
 
 class McpDoor:
-    def __init__(self, config: Config, services: Services, edge: Edge) -> None:
+    def __init__(self, services: Services, edge: Edge) -> None:
         self._services, self._edge = services, edge
         self._server: McpServer | None = None
         self._open: dict[_CallName, Exchange] = {}

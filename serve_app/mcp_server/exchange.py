@@ -8,12 +8,10 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Scope, Send
 
 from serve_app.events import Failed
-from serve_app.gateway.responses import STATUS, reply_with
+from serve_app.gateway.responses import REFUSALS, STATUS, reply_with
 
 SESSION_HEADER = "mcp-session-id"
 SCOPE_KEY = "headwater.exchange"
-# What the caller's program has to act on. Any other failure is a result, for its model to read.
-_REFUSALS = ("unauthorized", "forbidden", "too-large", "rate-limited", "unavailable")
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
 
 
@@ -54,7 +52,8 @@ class Exchange:
                 return
             if start := self._held:
                 self._held = None
-                if self.failure and self.failure.code in _REFUSALS:
+                # Any other failure is a result, for the caller's model to read.
+                if self.failure and STATUS.get(self.failure.code) in REFUSALS:
                     self._refused = True
                     await refusal(self.failure, self.id)(scope, self._receive, send)
                 else:

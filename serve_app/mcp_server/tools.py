@@ -42,7 +42,7 @@ class Found(Struct, omit_defaults=True):
     triples: tuple[Triple, ...] = ()
 
     def __str__(self) -> str:
-        passages = (f"{_cited(n, each)}\n{each.text}" for n, each in enumerate(self.results, 1))
+        passages = (f"[{n}] {each.place}\n{each.text}" for n, each in enumerate(self.results, 1))
         return "\n\n".join(passages) or "No passage was found."
 
 
@@ -61,7 +61,7 @@ class Answer(Struct, omit_defaults=True):
         if self.finish_reason != "stop":
             parts.append(f"(This answer may be incomplete: it ended by {self.finish_reason}.)")
         if self.sources:
-            parts.append("\n".join(_cited(n, each) for n, each in enumerate(self.sources, 1)))
+            parts.append("\n".join(f"[{n}] {each.place}" for n, each in enumerate(self.sources, 1)))
         return "\n\n".join(parts)
 
 
@@ -79,11 +79,6 @@ class Collections(Struct):
             f"{c.name} (documents: {c.documents}, passages: {c.passages})" for c in self.collections
         )
         return "\n".join(lines) or "There is no collection yet."
-
-
-def _cited(number: int, source: Source) -> str:
-    page = f", page {source.page}" if source.page else ""
-    return f"[{number}] {source.title} ({source.document_id}{page})"
 
 
 def _found(reply: Reply) -> Found:

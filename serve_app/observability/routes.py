@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from serve_app.config import Config
-from serve_app.gateway.knowledge import query_of, result_response
+from serve_app.gateway.results import result_response
 from serve_app.gateway.routing import Endpoint
 from serve_app.observability.census import Census, status
 from serve_app.observability.exposition import CONTENT_TYPE, exposition
@@ -19,8 +19,7 @@ def routes(config: Config, census: Census) -> list[Endpoint]:
         return Response(page, media_type=CONTENT_TYPE)
 
     async def get_status(request: Request) -> ASGIApp:
-        found = status(await census())
-        return result_response(found, query_of(request)["streaming"], config.keep_alive)
+        return result_response(request, status(await census()), config.keep_alive)
 
     return [
         Endpoint("GET", "/metrics", get_metrics, "admin", metered=False),

@@ -7,7 +7,17 @@ from typing import Any
 from starlette.responses import Response
 
 from serve_app.errors import HeadwaterError
-from serve_app.events import Done, Event, Failed, Reasoning, Sources, Started, Text, ToolCall
+from serve_app.events import (
+    CUT_SHORT,
+    Done,
+    Event,
+    Failed,
+    Reasoning,
+    Sources,
+    Started,
+    Text,
+    ToolCall,
+)
 from serve_app.gateway.responses import encode, reply_with
 from serve_app.openai_api.call_ids import id_with_state
 from serve_app.openai_api.errors import error_body, refusal
@@ -111,7 +121,7 @@ def _call(call: ToolCall) -> Json:
 
 def _finish(done: Done, calls: int) -> str:
     """`step_limit` is not `length`, for which clients offer to continue. The text tells of it."""
-    if done.finish_reason in ("length", "content_filter"):
+    if done.finish_reason in CUT_SHORT:
         return done.finish_reason
     return "tool_calls" if calls else "stop"
 

@@ -11,12 +11,12 @@ from starlette.responses import Response
 from serve_app.errors import HeadwaterError
 from serve_app.events import Failed, Result
 from serve_app.gateway.responses import reply_with
-from serve_app.knowledge.context import estimate_tokens
 from serve_app.knowledge.settings import EmbeddingConfig
 from serve_app.openai_api.errors import FieldError
 from serve_app.openai_api.fields import EmbeddingsBody
 from serve_app.openai_api.models import names_of
 from serve_app.service import Stream
+from serve_app.tokens import estimate_tokens
 
 
 def model_for(config: EmbeddingConfig, name: str) -> str:

@@ -22,7 +22,6 @@ from serve_app.openai_api.models import Target, listed, model_object, names_of, 
 from serve_app.openai_api.retelling import retold
 from serve_app.requests import ListRequest
 from serve_app.service import collect
-from serve_app.trustgraph.edge import Edge
 from serve_app.trustgraph.requests import caller_of
 from serve_app.wiring import Services
 
@@ -38,7 +37,7 @@ class _AnyText(PathConvertor):
 register_url_convertor("any_text", _AnyText())
 
 
-def routes(config: Config, services: Services, edge: Edge) -> list[Endpoint]:
+def routes(config: Config, services: Services) -> list[Endpoint]:
     door = _Door(config, services)
     table: list[tuple[str, str, Handler]] = [
         ("POST", "/v1/chat/completions", door.chat),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from serve_app.access.identity import Role
+from serve_app.gateway.responses import REFUSALS
 from serve_app.openapi.replies import Failure
 from serve_app.openapi.schemas import Schema, Schemas
 
@@ -25,7 +26,6 @@ _FAILURES = {
     503: "The server is starting, stopping or overloaded",
     504: "The model's provider was too slow",
 }
-REFUSALS = (401, 403, 413, 429, 503)
 LOCAL_FAILURES = (400, 404, 500, *REFUSALS)
 ALL_FAILURES = tuple(_FAILURES)
 _RETRY_AFTER = {

@@ -18,6 +18,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from serve_app.errors import HeadwaterError
+from serve_app.events import CUT_SHORT
 from serve_app.prompt.patterns import check_pattern
 from serve_app.service import Reply
 
@@ -89,7 +90,7 @@ def value_of(reply: Reply, validator: Validator | None) -> Any:
 def values_of(reply: Reply, validator: Validator | None) -> list[Any]:
     """One value from each line. A line that is not JSON, or does not fit, is left out."""
     lines = reply.text.split("\n")
-    if reply.done.finish_reason in ("length", "content_filter"):
+    if reply.done.finish_reason in CUT_SHORT:
         lines.pop()
     values = []
     for line in lines:

@@ -9,9 +9,8 @@ from serve_app.errors import HeadwaterError
 from serve_app.events import Result, Spent
 from serve_app.prompt.catalog import Catalog
 from serve_app.quota.spending import billed
-from serve_app.requests import Caller, LlmRequest, Message, PromptRequest
+from serve_app.requests import Caller, LlmRequest, Message, PromptRequest, config_owner
 from serve_app.service import Service, Stream, collect
-from serve_app.stored.watching import config_owner
 
 
 @asynccontextmanager

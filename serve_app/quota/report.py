@@ -11,7 +11,8 @@ from starlette.types import ASGIApp
 from serve_app.access.identity import Identity, admitted
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
-from serve_app.gateway.knowledge import query_of, result_response
+from serve_app.gateway.reading import read_query
+from serve_app.gateway.results import result_response
 from serve_app.gateway.routing import Endpoint
 from serve_app.quota.usage import Counts, Heading, Usage
 
@@ -20,7 +21,7 @@ _MONTH = re.compile(r"[0-9]{4}-(0[1-9]|1[0-2])")
 
 def usage_route(config: Config, usage: Usage) -> Endpoint:
     async def get_usage(request: Request) -> ASGIApp:
-        query, asker = query_of(request), admitted.get()
+        query, asker = read_query(request), admitted.get()
         if (month := query.get("month")) and not _MONTH.fullmatch(month):
             raise HeadwaterError("invalid-request", "month: must be YYYY-MM, such as 2027-01")
         only = None if asker.key_id else query.get("workspace")
@@ -33,7 +34,7 @@ def usage_route(config: Config, usage: Usage) -> Endpoint:
                 and (not only or heading.workspace == only)
             ]
         )
-        return result_response({"usage": found}, query["streaming"], config.keep_alive)
+        return result_response(request, {"usage": found}, config.keep_alive)
 
     # A key that is over a limit may still ask why.
     return Endpoint("GET", "/api/v1/usage", get_usage, "ask", metered=False)

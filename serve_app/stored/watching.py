@@ -8,23 +8,13 @@ from contextlib import suppress
 from typing import Generic, TypeVar
 
 from serve_app.errors import HeadwaterError
-from serve_app.requests import Caller
+from serve_app.requests import DEFAULT_WORKSPACE
 
 POLL_SECONDS = 1.0
 IDLE_SECONDS = 600.0
-_DEFAULT = Caller().workspace
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
-
-
-class Guest(Caller):
-    """Has documents of its own, and the default workspace's templates, tools and flows."""
-
-
-def config_owner(caller: Caller) -> str:
-    """The workspace whose templates, tools and flows the caller has."""
-    return _DEFAULT if isinstance(caller, Guest) else caller.workspace
 
 
 class Watched(Generic[T]):
@@ -55,7 +45,7 @@ class Watched(Generic[T]):
     async def warm(self) -> None:
         """Spares the first request its wait. A failure is logged, and each request tries again."""
         with suppress(HeadwaterError):
-            await self.get(_DEFAULT)
+            await self.get(DEFAULT_WORKSPACE)
 
     async def aclose(self) -> None:
         watchers = [held.watcher for held in self._held.values()]
@@ -82,7 +72,9 @@ class Watched(Generic[T]):
 
     async def _watch(self, workspace: str, held: "_Held[T]") -> None:
         try:
-            while workspace == _DEFAULT or time.monotonic() - held.last_used < IDLE_SECONDS:
+            while (
+                workspace == DEFAULT_WORKSPACE or time.monotonic() - held.last_used < IDLE_SECONDS
+            ):
                 await asyncio.sleep(POLL_SECONDS)
                 await self._refresh(workspace, held)
         except HeadwaterError:

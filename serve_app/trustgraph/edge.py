@@ -1,38 +1,13 @@
-"""Where a TrustGraph request, from any transport, finds its service.
-
-A transport makes one `Edge(config, services)` and keeps it. Then:
-
-- `await edge.call(kind, body, flow, workspace)` gives the typed `Call` of one of the five
-  streaming services, with the flow's model and parameters applied. Flows are held in memory, so it
-  waits only in a workspace's first request; `await edge.warm()` spares the default one that too.
-  Run it with `services[call.service](call.request, call.caller)`.
-- `await edge.answer(kind, body, flow, workspace)` gives the reply messages of any service,
-  and whether the request asked for a stream.
-
-Further services come from `knowledge.operations(config)`, which is called once and returns
-`Operations`, so its functions may share state. Each is for admins until `roles` lists it.
-
-- `global_services` and `flow_services` map a kind to an async generator of reply messages, called
-  with `(context, fields)`. In `fields`, top-level hyphens are underscores and nulls are gone. The
-  edge marks the last message, and turns a raised `HeadwaterError` into an error reply. REST
-  without `streaming` carries one message, and refuses an operation that gives more.
-- `imports` maps the kind of `/api/v1/flow/{flow}/import/{kind}` to a coroutine, called with
-  `(context, frames)`. The frames are JSON objects, and end when the importer has closed and all
-  that it sent was read. One that cannot be read is `{"unreadable": why}`.
-  A raised `HeadwaterError` closes the socket with its message. A 1.7 frame
-  names its own user, whom `requests.caller_of(frame["metadata"])` makes a `Caller`.
-- `import_core` takes `POST /api/v1/import-core` as `(context, query, chunks of the body)`, and
-  returns the reply.
-"""
+"""Where a TrustGraph request, from any transport, finds its service and its flow."""
 
 from contextlib import aclosing
 
 from serve_app.access.identity import OPERATOR, admitted
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError, failure_of
+from serve_app.requests import config_owner
 from serve_app.stored.flows import DEFAULT, find_flow
 from serve_app.stored.store import Store
-from serve_app.stored.watching import config_owner
 from serve_app.trustgraph import config_service, flow_service, knowledge
 from serve_app.trustgraph.operations import Context, Operation, Replies, served
 from serve_app.trustgraph.replies import Message, Writer
@@ -56,15 +31,15 @@ class Edge:
     def __init__(self, config: Config, services: Services) -> None:
         self._config, self._services = config, services
         self._store = Store(config.data)
-        self.operations = knowledge.operations(config)
         self._global = {
             "config": config_service.serve,
             "flow": flow_service.serve,
-            **self.operations.global_services,
+            **knowledge.GLOBAL_SERVICES,
         }
-        self._further = {**self.operations.flow_services, **self._global}
+        self._further = {**knowledge.FLOW_SERVICES, **self._global}
 
     async def warm(self) -> None:
+        """Flows are held in memory, so only a workspace's first request waits for them."""
         await self._store.warm()
 
     async def aclose(self) -> None:
@@ -84,7 +59,7 @@ class Edge:
     async def call(
         self, kind: str, body: object, flow: object = None, workspace: object = None
     ) -> Call:
-        """Raises HeadwaterError. What the request sets wins over what its flow does."""
+        """Of a streaming service. What the request sets wins over what its flow does."""
         known = served(KINDS, kind, "service")
         fields = known.respell(_fields(body, workspace))
         context = await self.context(fields, flow or fields.get("flow"))

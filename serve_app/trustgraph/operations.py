@@ -1,17 +1,16 @@
-"""The shape of TrustGraph's further services. `edge` says how they are served."""
+"""The shape of TrustGraph's further services."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
 
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
-from serve_app.requests import Caller
+from serve_app.requests import Caller, config_owner
 from serve_app.stored.flows import Flow
 from serve_app.stored.store import Store
-from serve_app.stored.watching import config_owner
 from serve_app.trustgraph.replies import Message
 from serve_app.trustgraph.requests import Fields
 from serve_app.wiring import Services
@@ -35,21 +34,11 @@ class Context:
 
 
 Replies = AsyncGenerator[Message, None]
+# The edge marks the last reply, and makes one of an error. REST without `streaming` carries one.
 Operation = Callable[[Context, Fields], Replies]
+# The frames end once all that the importer sent was read. A bad one is `{"unreadable": why}`.
+# An error closes the socket with its message.
 SocketImport = Callable[[Context, AsyncIterator[Fields]], Awaitable[None]]
-BodyImport = Callable[[Context, Fields, AsyncIterator[bytes]], Awaitable[Message]]
-
-
-@dataclass(frozen=True)
-class Operations:
-    """Each table is keyed by the kind in the path."""
-
-    global_services: Mapping[str, Operation] = field(default_factory=dict)
-    flow_services: Mapping[str, Operation] = field(default_factory=dict)
-    imports: Mapping[str, SocketImport] = field(default_factory=dict)
-    import_core: BodyImport | None = None
-    # The services whose REST body may hold a whole file, in base64.
-    take_files: frozenset[str] = frozenset()
 
 
 def field_of(fields: Fields, name: str, shape: type[T]) -> T:

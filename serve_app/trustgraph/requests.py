@@ -13,11 +13,11 @@ from serve_app.requests import (
     Caller,
     DocumentRagRequest,
     GraphRagRequest,
+    Guest,
     LlmRequest,
     PromptRequest,
     Request,
 )
-from serve_app.stored.watching import Guest
 from serve_app.trustgraph.replies import AgentWriter, PromptWriter, RagWriter, Writer
 
 Fields = dict[str, Any]
@@ -66,8 +66,7 @@ def _prompt(fields: Fields) -> Fields:
 
 def _agent(fields: Fields) -> Fields:
     _refuse_others(fields, "pattern", "react")
-    group = fields.get("group")
-    return fields | {"group": [group]} if isinstance(group, str) else fields
+    return fields
 
 
 def _rag(fields: Fields) -> Fields:

@@ -12,9 +12,8 @@ from serve_app.access.keyring import Keyring
 from serve_app.access.keys import KeyStore
 from serve_app.gateway.routing import Endpoint, SocketEndpoint
 from serve_app.knowledge.requests import RecordRequest
-from serve_app.requests import Caller, IngestRequest, LibraryTask, ListRequest
+from serve_app.requests import Caller, Guest, IngestRequest, LibraryTask, ListRequest
 from serve_app.service import collect
-from serve_app.stored.watching import Guest
 from serve_app.trustgraph import config_service, flow_service
 from serve_app.trustgraph.knowledge import collections, cores, librarian
 from serve_app.trustgraph.requests import KINDS
@@ -34,7 +33,7 @@ NEEDS = {
     " DELETE /api/v1/keys",
 }
 ROUTES = {route: role for role, routes in NEEDS.items() for route in routes.split(", ")}
-FILLERS = {"flow": "default", "kind": "triples", "name": "base.css", "model:path": "openai:mock"}
+FILLERS = {"flow": "default", "kind": "triples", "name": "base.css", "model": "openai:mock"}
 OPERATIONS = {
     "config": [*config_service._READS, *config_service._WRITES],
     "flow": flow_service.OPERATIONS,
@@ -65,7 +64,7 @@ def test_the_table_is_the_gateway_s(whole):
 async def refusal(http, url, route, key, **query):
     """401, 403, or None for a caller who got past the checks."""
     method, path = route.split()
-    url += re.sub(r"{(.*?)}", lambda found: FILLERS[found[1]], path)
+    url += re.sub(r"{(\w+).*?}", lambda found: FILLERS[found[1]], path)
     options = {"headers": bearing(key), "params": query}
     if method != "SOCKET":
         async with http.request(method, url, json={}, **options) as response:

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from serve_app.agent.text import CUT_NOTE
 from serve_app.errors import SetupError
 from serve_app.events import Done, Started, Thought
-from serve_app.knowledge.context import estimate_tokens
 from serve_app.storage import workspace_uri
+from serve_app.tokens import CUT_NOTE, estimate_tokens
 from tests.agent.support import act, observations, python_tool, story
 from tests.support.provider import DROP, HANG, Script, answer, chunk, ending
 from tests.support.wire import all_of, until

@@ -11,7 +11,8 @@ pytestmark = pytest.mark.cluster
 USE_BUCKET = """
 import sys
 from deployments import bucket
-bucket.complete_aws_variables(data := sys.argv[1])
+from serve_app.aws_variables import complete_aws_variables
+complete_aws_variables(data := sys.argv[1])
 bucket.check_writable(data)
 import lancedb
 print(lancedb.connect(data).create_table("numbers", [{"n": 1}]).count_rows())

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from deployments import bucket
 from deployments.placement import options_for
+from serve_app.aws_variables import complete_aws_variables
 from serve_app.config import Config
 from serve_app.errors import SetupError
 
@@ -50,5 +50,5 @@ def test_a_replica_with_gpus_stops_before_its_successor_starts():
 
 def test_the_metadata_service_stays_in_use_without_keys(monkeypatch):
     monkeypatch.setattr(os, "environ", {"AWS_REGION": "eu-west-1"})
-    bucket.complete_aws_variables("s3://bucket")
+    complete_aws_variables("s3://bucket")
     assert os.environ == {"AWS_REGION": "eu-west-1"}

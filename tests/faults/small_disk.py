@@ -20,6 +20,7 @@ from serve_app.knowledge.retrieval import open_retriever
 from serve_app.requests import Caller, DeleteRequest, IngestRequest, ListRequest
 from serve_app.service import collect
 from serve_app.stored.store import Store, read_snapshot
+from tests.support.searching import passages_for
 from tests.support.wire import until
 
 PAGE = 4096
@@ -75,7 +76,7 @@ def load(name):
 async def words(disk, collection="default"):
     """What a search that starts afresh finds of each document."""
     async with open_retriever(disk.config) as retriever:
-        found = await retriever.search("default", collection, "part", 1000)
+        found = await passages_for(retriever, "part", collection)
     by_document = {}
     for passage in found:
         word = passage.text.splitlines()[-1].split()[0]

@@ -11,6 +11,7 @@ from serve_app.local import files
 from serve_app.requests import Caller, IngestRequest
 from serve_app.service import collect
 from serve_app.wiring import in_process
+from tests.support.searching import passages_for
 
 pytestmark = pytest.mark.integration
 
@@ -45,7 +46,7 @@ async def test_a_question_finds_its_answer_in_another_language(config):
             await collect(services["library"](file, Caller()))
     async with open_retriever(config) as retriever:
         for question, answer in answers.items():
-            [best] = await retriever.search("default", "default", question, 1)
+            [best] = await passages_for(retriever, question, limit=1)
             assert best.document_id == answer
 
 

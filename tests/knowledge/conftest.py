@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from serve_app.knowledge.embedding import open_embedder
@@ -7,6 +9,7 @@ from serve_app.knowledge.store import Store
 from serve_app.requests import Caller, IngestRequest
 from serve_app.service import collect
 from serve_app.wiring import in_process
+from tests.support.searching import passages_for
 
 
 @pytest.fixture
@@ -37,11 +40,7 @@ def ingest(library):
 @pytest.fixture
 async def search(config):
     async with open_retriever(config) as retriever:
-
-        def search(query, collection="default", workspace="default", limit=1000):
-            return retriever.search(workspace, collection, query, limit)
-
-        yield search
+        yield partial(passages_for, retriever)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from serve_app import hub
 from serve_app.config import Config
 from serve_app.errors import HeadwaterError
 from serve_app.events import Done, Progress, Source, Sources, Text
-from serve_app.knowledge.context import SEPARATOR_TOKENS, estimate_tokens, fit
+from serve_app.knowledge.context import fit
 from serve_app.requests import (
     Caller,
     DeleteRequest,
@@ -26,6 +26,7 @@ from serve_app.requests import (
     SearchRequest,
 )
 from serve_app.service import collect
+from serve_app.tokens import SEPARATOR_TOKENS, estimate_tokens
 from serve_app.wiring import in_process
 from tests.support.provider import HANG, Script
 

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from serve_app.events import Hop, Progress, Source, Sources, Triple
-from serve_app.knowledge.context import estimate_tokens, fit
+from serve_app.knowledge.context import fit
 from serve_app.knowledge.graph_rag import open_service
 from serve_app.requests import Caller, GraphRagRequest, IngestRequest, SearchRequest
 from serve_app.service import collect
+from serve_app.tokens import estimate_tokens
 from serve_app.wiring import in_process
 
 QUESTION = "Where was the author of The Salt Ledger born?"

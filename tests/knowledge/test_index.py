@@ -79,7 +79,7 @@ def test_an_index_that_was_edited_scores_like_a_new_one(edits, question):
     def scores(index):
         keywords = index.keyword_scores(question)
         found = zip(*index.best(vector_of(question), 1, keywords), strict=True)
-        return {index.passage(row)["key"]: score for row, score in found}
+        return {index.passages([row])[0]["key"]: score for row, score in found}
 
     texts = {"kept": "Ada Byron"}
     index = Index().changed([], rows(texts))
@@ -90,7 +90,7 @@ def test_an_index_that_was_edited_scores_like_a_new_one(edits, question):
     assert scores(index) == pytest.approx(scores(Index().changed([], rows(texts))), abs=1e-5)
     found, chances, _ = walk(index, question)
     assert len(found) == min(10, len(texts))
-    assert all(texts[each["key"]] == each["text"] for each in map(index.passage, found))
+    assert all(texts[each["key"]] == each["text"] for each in index.passages(found))
     assert chances == sorted(chances, reverse=True)
 
 
@@ -103,7 +103,7 @@ def test_a_large_index_finds_near_vectors_and_is_not_rebuilt_for_a_new_passage()
     for text in ["passage 7", "passage 4321", "new 0", "new 69"]:
         near = vector_of(text) + vector_of(f"not {text}")
         found, _ = index.best(near, 1, np.zeros(index.size, np.float32))
-        assert index.passage(found[0])["text"] == text
+        assert index.passages([found[0]])[0]["text"] == text
 
 
 def test_extracted_triples_link_passages_that_share_no_name():
@@ -131,5 +131,5 @@ async def test_unused_indexes_are_dropped(config, ingest, monkeypatch, limit, va
     await asyncio.sleep(0.03)
     again = await indexes.current("default", "a")
     assert again is not first
-    assert again.passage(0) == first.passage(0)
+    assert again.passages([0]) == first.passages([0])
     await indexes.aclose()

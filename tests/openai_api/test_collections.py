@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from serve_app.conversation import latest_turns, tokens_of
 from serve_app.events import Source
-from serve_app.knowledge.context import estimate_tokens
 from serve_app.knowledge.follow_up import topic_of
 from serve_app.openai_api.footer import footer, without_footer
 from serve_app.requests import Message
+from serve_app.tokens import estimate_tokens
 from tests.agent.support import act, in_turn
 from tests.openai_api.support import WEATHER, assistant, user
 from tests.support.provider import answer

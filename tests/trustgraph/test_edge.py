@@ -7,7 +7,6 @@ import pytest
 
 from serve_app.errors import HeadwaterError
 from serve_app.trustgraph import knowledge
-from serve_app.trustgraph.operations import Operations
 from tests.support.server import Server
 from tests.support.wire import until
 
@@ -34,8 +33,8 @@ async def http(config, monkeypatch, received):
             await asyncio.sleep(0 if received else 0.2)  # the importer is gone by then
             received.append((context.caller.workspace, frame["n"]))
 
-    tables = Operations(flow_services={"count": count}, imports={"numbers": keep})
-    monkeypatch.setattr(knowledge, "operations", lambda _: tables)
+    monkeypatch.setitem(knowledge.FLOW_SERVICES, "count", count)
+    monkeypatch.setitem(knowledge.IMPORTS, "numbers", keep)
     monkeypatch.setenv("HEADWATER_TOKEN", "sesame")
     with Server(config, "llm") as server:
         async with aiohttp.ClientSession(f"{server.url}/api/v1/") as session:

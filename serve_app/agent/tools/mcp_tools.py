@@ -13,7 +13,7 @@ from serve_app.agent.settings import McpServerConfig, McpTool
 from serve_app.agent.tools.mcp_connections import CONNECT_SECONDS, Connections
 from serve_app.agent.tools.tool import Tool, ToolContext, ToolError, as_text, parameters_of
 from serve_app.events import Text
-from serve_app.requests import Caller
+from serve_app.requests import DEFAULT_WORKSPACE
 from serve_app.service import Stream
 
 FIRST_LISTING_SECONDS = 15.0
@@ -55,7 +55,7 @@ class McpTools:
         try:
             async with (
                 asyncio.timeout(CONNECT_SECONDS),
-                self._connections.client(Caller().workspace) as client,
+                self._connections.client(DEFAULT_WORKSPACE) as client,
             ):
                 for _ in range(MAX_PAGES):
                     page = await client.list_tools(cursor=cursor)

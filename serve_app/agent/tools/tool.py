@@ -13,9 +13,9 @@ from pydantic_core import to_json
 
 from serve_app import requests
 from serve_app.agent.settings import Argument, ToolSettings
-from serve_app.knowledge.context import estimate_tokens
 from serve_app.prompt.patterns import check_pattern
 from serve_app.service import Stream
+from serve_app.tokens import estimate_tokens
 
 _JSON_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _REFERENCE = re.compile(r'"\$ref": "#/(\$defs|definitions)/([^"/]+)')

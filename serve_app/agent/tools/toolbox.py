@@ -12,9 +12,8 @@ from serve_app.agent.tools import python
 from serve_app.agent.tools.services import ServiceTools
 from serve_app.agent.tools.stored import AGENT, CONTEXT_KEY, MCP, TOOL, read_server, read_tool
 from serve_app.agent.tools.tool import Tool
-from serve_app.requests import Caller
+from serve_app.requests import Caller, config_owner
 from serve_app.stored.store import Snapshot, Store
-from serve_app.stored.watching import config_owner
 
 if TYPE_CHECKING:
     from serve_app.agent.tools.mcp_tools import McpTools

@@ -53,9 +53,6 @@ class Index:
         at = int(self._starts.searchsorted(number, "right")) - 1
         return self.segments[at].passages.slice(number - self._starts[at], 1)
 
-    def passage(self, number: int) -> dict[str, Any]:
-        return self.passages([number])[0]
-
     def passages(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
         found: dict[int, dict[str, Any]] = {}
         for segment, start in zip(self.segments, self._starts.tolist(), strict=False):

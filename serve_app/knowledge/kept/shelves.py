@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from serve_app.errors import HeadwaterError
-from serve_app.storage import path_name, workspace_uri
+from serve_app.storage import path_name, workspace_uri, workspaces_uri
 from serve_app.stored.folders import Folder, folder_at
 
 FORMAT = 1
@@ -55,7 +55,7 @@ def library_uri(data: str, workspace: str) -> str:
 
 
 def all_library_uris(data: str) -> list[str]:
-    root = workspace_uri(data, "any").removesuffix("/any")
+    root = workspaces_uri(data)
     return [f"{root}/{name}/library" for name in names_in(folder_of(root))]
 
 

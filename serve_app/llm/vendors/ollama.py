@@ -4,6 +4,7 @@ from contextlib import nullcontext
 
 from yarl import URL
 
+from serve_app.addresses import WILDCARDS
 from serve_app.config import ModelConfig
 from serve_app.llm.adapters.base import Opening
 from serve_app.llm.adapters.ollama import Ollama
@@ -21,7 +22,7 @@ def _read_host(text: str) -> URL:
         url = web_address(f"http://127.0.0.1{text}" if text[0] == ":" else f"http://{text}")
         url = url.with_port(url.explicit_port or _PORT)
     url = url.with_path(url.path.removesuffix("/v1").removesuffix("/api"), keep_query=True)
-    return url.with_host({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host := url.host or "", host))
+    return url.with_host(WILDCARDS.get(host := url.host or "", host))
 
 
 _HOME = Home("127.0.0.1", ("OLLAMA_HOST",), ("OLLAMA_API_KEY",), read_url=_read_host)

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from serve_app.gateway.responses import REFUSALS
 from serve_app.openapi import replies
 from serve_app.openapi.groups.common import COMMON_KEYS, IN_FLOW
-from serve_app.openapi.operation import ALL_FAILURES, REFUSALS, Operation, events_of
+from serve_app.openapi.operation import ALL_FAILURES, Operation, events_of
 from serve_app.openapi.schemas import OBJECT, TEXT, Body, Schema
 from serve_app.trustgraph.requests import KINDS
 

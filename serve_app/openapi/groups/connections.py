@@ -1,8 +1,9 @@
 """The two routes that carry a protocol of their own."""
 
+from serve_app.gateway.responses import REFUSALS
 from serve_app.limits import MAX_STREAMS_PER_SOCKET
 from serve_app.openapi.groups.common import IN_FLOW, IN_WORKSPACE
-from serve_app.openapi.operation import REFUSALS, Operation, Parameter, events_of
+from serve_app.openapi.operation import Operation, Parameter, events_of
 from serve_app.openapi.schemas import OBJECT, TEXT, Named, object_with
 
 _VERSION = {"const": "2.0"}

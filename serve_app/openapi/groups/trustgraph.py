@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from serve_app.gateway.responses import REFUSALS
 from serve_app.openapi.groups import answers
 from serve_app.openapi.groups.common import COMMON_KEYS, IN_FLOW, IN_WORKSPACE
-from serve_app.openapi.operation import FILE, REFUSALS, Operation, Parameter, events_of
+from serve_app.openapi.operation import FILE, Operation, Parameter, events_of
 from serve_app.openapi.replies import TrustGraphReply
 from serve_app.openapi.schemas import OBJECT, TEXT, Schema, list_of, object_with
 from serve_app.trustgraph import flow_service

@@ -8,14 +8,13 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from serve_app.errors import SetupError
-from serve_app.settings import Seconds, Settings
+from serve_app.settings import Seconds, Settings, absolute
 
 TOKEN_VARIABLE = "HEADWATER_PULSAR_TOKEN"
 
 Kind = Literal["text-completion", "prompt", "graph-rag", "document-rag", "agent"]
 Line = Literal["1.7", "2.11"]
-# Replicas have a working directory of their own.
-File = Annotated[str, AfterValidator(lambda path: str(Path(path).expanduser().absolute()))]
+File = Annotated[str, AfterValidator(absolute)]
 Topic = Annotated[str, Field(pattern=r"^(non-)?persistent://[^/\s]+/[^/\s]+/\S+$")]
 
 
