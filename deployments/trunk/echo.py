@@ -7,8 +7,8 @@ from collections import deque
 from statistics import median_low
 from time import monotonic
 
-PROBE_SECONDS = 0.04
-SAMPLES = 5
+from serve_app.quota.lag import PROBE_SECONDS, SAMPLES
+
 _STALE_SECONDS = 1.0
 
 
@@ -20,8 +20,9 @@ class Echoes:
 
     @property
     def seconds(self) -> float:
-        """The median of the last trips, which one long stall leaves as it was."""
-        return median_low(self._trips)
+        """The median of the last trips, which one short stall leaves as it was."""
+        out_for = monotonic() - self._sent if self._is_out else 0
+        return out_for if out_for > _STALE_SECONDS else median_low(self._trips)
 
     def is_due(self) -> bool:
         """If so, the caller sends a probe."""

@@ -16,7 +16,7 @@ from serve_app.access.identity import admitted
 from serve_app.access.keyring import REVOKED
 from serve_app.access.routes import KeyRoutes
 from serve_app.config import Config
-from serve_app.errors import HeadwaterError
+from serve_app.errors import HeadwaterError, failure_of
 from serve_app.events import Failed
 from serve_app.gateway import imports, knowledge
 from serve_app.gateway.access import Access, bearer
@@ -31,6 +31,7 @@ from serve_app.mcp_server.door import McpDoor
 from serve_app.observability.census import Census, this_process
 from serve_app.observability.identified import HEADER, Identified
 from serve_app.observability.routes import routes
+from serve_app.observability.scope import current_request_id
 from serve_app.openai_api import routes as openai_api
 from serve_app.openai_api.errors import refusal as openai_refusal
 from serve_app.openapi import routes as openapi
@@ -132,6 +133,11 @@ class Gateway:
                 await close_for(send, error.message)
         except ClientDisconnect:
             pass
+        except Exception as error:
+            if scope.get("answered"):
+                raise
+            failed = failure_of(error, current_request_id())
+            await self._refusal(route, scope, failed)(scope, receive, send)
 
     async def _admit(self, connection: HTTPConnection, route: Entry | None) -> str | None:
         """Raises HeadwaterError. Returns the id of the key, if it was one that let it in."""

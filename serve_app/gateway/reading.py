@@ -34,9 +34,9 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 async def stream_body(request: Request, limit: int) -> AsyncIterator[bytes]:
-    _declared_length(request, limit)
+    declared = _declared_length(request, limit)
     parts, size = request.stream(), 0
-    while True:
+    while not 0 < declared == size:
         try:
             async with asyncio.timeout(MAX_PAUSE_SECONDS):
                 part = await anext(parts, None)

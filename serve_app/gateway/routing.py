@@ -1,10 +1,11 @@
 """The entries of the gateway's route table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from starlette.requests import Request
 from starlette.routing import Match, Route, WebSocketRoute
-from starlette.types import ASGIApp, Scope
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from serve_app.access.identity import Role
 from serve_app.events import Failed
@@ -21,7 +22,7 @@ class Endpoint(Route):
         self,
         method: str,
         path: str,
-        handler: Callable[..., Any],
+        handler: Callable[[Request], Awaitable[ASGIApp]],
         needs: Role | None,
         refusal: Callable[[Failed], ASGIApp] | None = None,
         metered: bool = True,
@@ -29,6 +30,11 @@ class Endpoint(Route):
         super().__init__(path, handler, methods=method.split())
         self.needs, self.refusal = needs, refusal
         self.metered = metered and needs is not None
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Without Starlette's wrapper for exceptions, which each token would pass through."""
+        response = await self.endpoint(Request(scope, receive, send))
+        await response(scope, receive, send)
 
 
 class SocketEndpoint(WebSocketRoute):
@@ -51,6 +57,8 @@ def find(table: Sequence[Entry], scope: Scope) -> tuple[Entry | None, bool]:
     """The first entry that fits, and whether its method does too. Sets the path's parameters."""
     found: Entry | None = None
     for entry in table:
+        if not entry.path_regex.match(scope["path"]):  # many times as quick as `matches`
+            continue
         match, adds = entry.matches(scope)
         if match is Match.FULL:
             scope.update(adds)

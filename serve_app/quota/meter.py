@@ -12,7 +12,7 @@ from serve_app.errors import HeadwaterError
 from serve_app.events import Ending, Reasoning, Spent, Text, Thought
 from serve_app.gateway.routing import Endpoint
 from serve_app.quota.accounts import Account
-from serve_app.quota.bill import CHARACTERS_PER_TOKEN, Bill
+from serve_app.quota.bill import Bill, tokens_in
 from serve_app.quota.lag import LoopLag
 from serve_app.quota.overload import Gate
 from serve_app.quota.report import usage_route
@@ -74,7 +74,7 @@ class Meter:
             async with aclosing(start()) as events:
                 async for event in events:
                     if type(event) is Text or type(event) is Reasoning or type(event) is Thought:
-                        streamed += (tokens := len(event.text) // CHARACTERS_PER_TOKEN or 1)
+                        streamed += (tokens := tokens_in(event.text))
                         bucket.spent += tokens
                     else:
                         bill.out_tokens += streamed

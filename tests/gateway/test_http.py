@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import httpx2
 import pytest
 
 from serve_app.limits import MAX_REQUEST_BYTES
@@ -112,3 +113,13 @@ async def test_a_tool_call_and_its_result_make_the_round_trip(start, provider):
     sent = provider.calls[1].body
     assert sent["messages"][1]["tool_calls"][0]["function"]["name"] == "now"
     assert (sent["messages"][2]["tool_call_id"], sent["stop"]) == ("c1", ["END"])
+
+
+def test_an_unexpected_error_in_a_route_is_json_and_names_no_cause(server, monkeypatch):
+    def broken(*_):
+        raise KeyError("a secret")
+
+    monkeypatch.setattr("serve_app.gateway.app.read_json", broken)
+    reply = httpx2.post(f"{server.url}/api/v1/text-completion", json={})
+    assert (reply.status_code, reply.json()["error"]["code"]) == (500, "internal")
+    assert reply.headers["x-request-id"] in reply.text and "secret" not in reply.text
