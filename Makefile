@@ -17,7 +17,7 @@ test-deploy: ISOLATE = scripts/loopback-only
 # Each installs the other programs that it needs, and runs the tests with its marker.
 test-integration test-cluster test-deploy: test-%: setup
 	for script in tests/$*/install/*; do $$script || exit; done
-	$(ISOLATE) $(BIN)/pytest -m $* $(ARGS)
+	$(ISOLATE) $(BIN)/pytest -rfEs -m $* $(ARGS)
 
 soak: setup
 	$(ISOLATE) $(BIN)/pytest -m soak $(ARGS)
