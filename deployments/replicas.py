@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from ray.serve.handle import DeploymentHandle
 
 from deployments import bucket
-from deployments.collecting import collect_by_the_clock
+from deployments.collecting import collect_seldom_when_busy
 from deployments.placement import fixed_replicas
 from deployments.priority import Background
 from deployments.trunk import Link, Sender, handing_over
@@ -21,6 +21,7 @@ from serve_app.config import Config
 from serve_app.errors import describe
 from serve_app.events import Failed
 from serve_app.observability import logs
+from serve_app.observability.metrics import open_streams
 from serve_app.requests import Caller
 from serve_app.service import Stream
 from serve_app.wiring import BLUEPRINTS, open_one
@@ -40,9 +41,12 @@ class BaseReplica:
         self._handles = handles
         self._resources = AsyncExitStack()
         _allow_many_sockets()
-        self._resources.callback(asyncio.create_task(collect_by_the_clock()).cancel)
         links: dict[str, Link] = {}
         links |= {name: Link(handle, links) for name, handle in handles.items()}
+        collecting = collect_seldom_when_busy(
+            lambda: max(open_streams(), sum(link.open_streams for link in links.values()))
+        )
+        self._resources.callback(asyncio.create_task(collecting).cancel)
         return links
 
     async def down(self) -> list[str]:

@@ -76,6 +76,10 @@ def tally(service: str, model: str) -> Tally:
     return _tallies.get((service, model)) or _tallies.setdefault((service, model), Tally())
 
 
+def open_streams() -> int:
+    return sum(each.open for each in _tallies.values())
+
+
 def snapshot() -> Snapshot:
     counted = deepcopy((_tallies.copy(), TRAFFIC, LOST))
     return Snapshot(*counted, time.process_time(), psutil.Process().memory_info().rss)

@@ -22,8 +22,8 @@ WARM_UP_SECONDS = max(SECONDS / 10, 20)
 KILLING_SHARE = 0.6
 BETWEEN_KILLS_SECONDS = SECONDS / 60
 BEHIND_THE_GATEWAY = ("llm", "prompt", "document-rag", "graph-rag", "agent", "library")
-# For what is kept a while in case it is needed again.
-SETTLING_SECONDS = 20
+# An idle connection to the provider is kept for up to 30 s, in case it is needed again.
+SETTLING_SECONDS = 35
 TOLERANCE = 1.1
 # A replica at rest has only a few tasks, and a health check may be passing through.
 SLACK = 2
@@ -33,7 +33,8 @@ pytestmark = [pytest.mark.soak, pytest.mark.timeout(SECONDS * 1.5 + 600)]
 
 async def test_streams_stay_sound_and_nothing_leaks(provider, tmp_path, capsys):
     provider.play(script_for)
-    keys = [new_key(tmp_path / "data", name, name, "admin") for name in ("red", "blue")]
+    plenty = {"tokens_per_minute": 10**9}  # stalled readers are sent megabytes
+    keys = [new_key(tmp_path / "data", name, name, "admin", **plenty) for name in ("red", "blue")]
     with Up(tmp_path, provider.settings(token_timeout=TIMEOUT_SECONDS)) as up:
         for key in keys:
             river = "# The Wend\n\nThe river Wend rises on Harter Fell."
