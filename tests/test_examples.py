@@ -35,6 +35,7 @@ NOT_RUN = {
     },
     "command-line.md": {"pandoc ": "needs pandoc"},
     "models.md": {"VLLM_TEST_MODEL=": "is a test suite"},
+    "performance.md": {"make bench": "is a benchmark"},
     "pulsar.md": {"PULSAR_URL=": "is a test suite"},
     "ray-handles.md": dict.fromkeys(
         ("import ray\n", "import asyncio\n", "from ray import", "from deployments."), ON_RAY

@@ -1,4 +1,4 @@
-"""What a running server holds: memory, asyncio tasks and file descriptors."""
+"""What a running server holds: memory, Python's blocks of it, asyncio tasks and file descriptors."""
 
 import json
 import os
@@ -9,14 +9,16 @@ from contextlib import suppress
 
 import psutil
 
-# A driver, since only a replica's own process can count its tasks.
-COUNT_TASKS = """
-import asyncio, gc, json, ray
+# A driver, since only a replica's own process can count its tasks and blocks.
+COUNT = """
+import asyncio, gc, json, ray, sys
 ray.init(logging_level="error", log_to_driver=False)
 names = [a["name"] for a in ray.util.list_named_actors(True) if "SERVE_REPLICA" in a["name"]]
-count = lambda actor: sum(type(o) is asyncio.Task and not o.done() for o in gc.get_objects())
-fewest = lambda actor: min(ray.get(actor.__ray_call__.remote(count)) for _ in range(5))
-print(json.dumps({name.split("#")[1]: fewest(ray.get_actor(name, "serve")) for name in names}))
+actors = {name.split("#")[1]: ray.get_actor(name, "serve") for name in names}
+tasks = lambda _: sum(type(o) is asyncio.Task and not o.done() for o in gc.get_objects())
+blocks = lambda _: sys.getallocatedblocks()
+fewest = lambda actor, count: min(ray.get(actor.__ray_call__.remote(count)) for _ in range(5))
+print(json.dumps([{n: fewest(a, count) for n, a in actors.items()} for count in (tasks, blocks)]))
 """
 
 
@@ -25,13 +27,15 @@ def held_by(up):
     memory, descriptors = Counter(), Counter()
     for process in up.descendants():
         with suppress(psutil.NoSuchProcess):
-            megabytes, files = process.memory_full_info().uss / 1e6, process.num_fds()
-            memory["all"] += megabytes
+            held, files = process.memory_full_info(), process.num_fds()
+            memory["all"] += held.uss / 1e6
             descriptors["all"] += files
             title = " ".join(process.cmdline())
             if title.startswith("ray::ServeReplica:"):
                 name = title.split()[0].rpartition(":")[2].partition(".")[0]
-                memory[name], descriptors[name] = megabytes, files
+                # Its private part would also grow as it writes to the pages of its fork.
+                memory[name], descriptors[name] = held.rss / 1e6, files
     env = os.environ | {"RAY_ADDRESS": up.ray_address, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    tasks = json.loads(subprocess.check_output([sys.executable, "-c", COUNT_TASKS], env=env))
-    return {"MB": memory, "tasks": tasks | {"all": sum(tasks.values())}, "descriptors": descriptors}
+    tasks, blocks = json.loads(subprocess.check_output([sys.executable, "-c", COUNT], env=env))
+    tasks["all"] = sum(tasks.values())
+    return {"MB": memory, "blocks": blocks, "tasks": tasks, "descriptors": descriptors}
