@@ -1,4 +1,4 @@
-"""What a running server holds: memory, Python's blocks of it, asyncio tasks and file descriptors."""
+"""What a running server holds: memory, Python's blocks of it, tasks and file descriptors."""
 
 import json
 import os
