@@ -20,9 +20,11 @@ class Echoes:
 
     @property
     def seconds(self) -> float:
-        """The median of the last trips, which one short stall leaves as it was."""
-        out_for = monotonic() - self._sent if self._is_out else 0
-        return out_for if out_for > _STALE_SECONDS else median_low(self._trips)
+        """The median of the last trips, which one stall leaves as it was.
+
+        A probe that is still out does not count, or one lost node would refuse everybody.
+        """
+        return median_low(self._trips)
 
     def is_due(self) -> bool:
         """If so, the caller sends a probe."""
