@@ -28,7 +28,6 @@ Stream = AsyncGenerator[Event, None]
 Service = Callable[[RequestT, Caller], Stream]
 
 TOKENS = frozenset((Text, Reasoning, Thought, ToolCall))
-ENDINGS = frozenset((Done, Failed))
 
 
 def ending_once(service: Service[RequestT], watcher: "Watcher | None" = None) -> Service[RequestT]:

@@ -34,7 +34,7 @@ from serve_app.events import Action, Ending, Failed
 from serve_app.observability.metrics import LOST
 from serve_app.observability.watch import TokenTimes
 from serve_app.requests import Caller
-from serve_app.service import ENDINGS, TOKENS, Stream
+from serve_app.service import TOKENS, Stream
 
 # Long enough for a replica to be replaced.
 ROUTING_SECONDS = 60
@@ -142,7 +142,7 @@ class Link:
                     except ValidationError as error:  # as a user's generator can make one
                         inflow.tell(None)
                         event = Failed("internal", f"{self._name} sent a faulty event: {error}")
-                    ended = type(event) in ENDINGS
+                    ended = isinstance(event, Ending)
                     read += len(entry)
                     if read - reported > WINDOW_BYTES // 2 or type(event) is Action:
                         inflow.tell(reported := read)
